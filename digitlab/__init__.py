@@ -1,0 +1,33 @@
+"""A research workspace for handwritten-digit networks: which one works, and why."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from digitlab.config import Config as Config
+    from digitlab.data.loading import load_data as load_data
+    from digitlab.errors import DigitlabError as DigitlabError
+    from digitlab.network import Network as Network
+    from digitlab.training import Result as Result
+    from digitlab.training import train_evaluate as train_evaluate
+
+# Names load on first use, so that `digitlab --help` waits for no library.
+_HOMES = {
+    "Config": "config",
+    "DigitlabError": "errors",
+    "Network": "network",
+    "Result": "training",
+    "load_data": "data.loading",
+    "train_evaluate": "training",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"digitlab has no attribute {name!r}")
+    return getattr(import_module(f"digitlab.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

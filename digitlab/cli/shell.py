@@ -1,0 +1,75 @@
+"""How every command meets the terminal: arguments in, results out, mistakes in a line or two."""
+
+import argparse
+import io
+import json
+import signal
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
+
+from digitlab.errors import DigitlabError
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}\nSee `{self.prog} --help`.\n")
+
+
+def execute(
+    program: str,
+    manual: str,
+    configure: Callable[[argparse.ArgumentParser], None],
+    run: Callable[[argparse.Namespace], None],
+    arguments: Sequence[str] | None,
+) -> None:
+    """Run one command. `manual` is its description, then a paragraph that starts "example"."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # not every console is UTF-8
+    description, heading, example = manual.partition("\nexample")
+    parser = Parser(
+        prog=program,
+        description=description,
+        epilog=heading + example,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        configure(parser)
+        run(parser.parse_args(arguments))
+    except (DigitlabError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt as interrupt:
+        say(f"Stopped. {interrupt}".strip())
+        sys.exit(130)
+
+
+def say(message: str) -> None:
+    """Progress and remarks go to standard error, so that results can be piped."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row))
+    # Wide enough never to cut a figure short; names are text, never markup.
+    Console(width=500, markup=False, emoji=False, highlight=False).print(table)
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    import csv
+
+    from digitlab.spreadsheet import as_text
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows([as_text(cell) for cell in row] for row in (header, *rows))

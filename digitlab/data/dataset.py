@@ -1,0 +1,104 @@
+"""Labelled images, and their split into training, validation and test parts."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+MAX_VALIDATION = 10_000
+SPLIT_SEED = 0  # the split never moves with a run's seed
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Images as rows of raw pixels, with their labels."""
+
+    pixels: np.ndarray  # (samples, height * width), C order; uint8 if that is exact, else float32
+    labels: np.ndarray  # (samples,) int64 positions in Dataset.classes
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Split":
+        return Split(self.pixels[rows], self.labels[rows])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return _digest(self.pixels, self.labels)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The arguments with which `load_data` reads a dataset again."""
+
+    data: str  # a bundled name or an absolute path
+    test_data: str | None = None
+    label_column: str | None = None
+    image_shape: tuple[int, int] | None = None
+    transpose: bool | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """What a network learns from and is judged on."""
+
+    name: str
+    image_shape: tuple[int, int]
+    pixel_range: tuple[float, float]
+    classes: tuple[int, ...] | tuple[str, ...]
+    train: Split = field(repr=False)  # in file order, the validation images included
+    test: Split | None = field(repr=False)  # None in what a search receives
+    source: Source | None = None  # None for arrays given from Python
+    notes: tuple[str, ...] = ()  # how the files were read
+    training_limit: int | None = None  # learn from no more images than this
+
+    @cached_property
+    def validation_rows(self) -> np.ndarray:
+        """A sixth of each class of `train`, and at most 10,000 images."""
+        count = min(len(self.train) // 6, MAX_VALIDATION)
+        return stratified_rows(self.train.labels, max(count, 1))
+
+    @cached_property
+    def validation(self) -> Split:
+        return self.train[self.validation_rows]
+
+    def training_rows(self, hold_out: bool = True) -> np.ndarray:
+        """The rows of `train` to learn from, in file order."""
+        rows = np.arange(len(self.train))
+        if hold_out:
+            rows = np.delete(rows, self.validation_rows)
+        if self.training_limit is not None and self.training_limit < len(rows):
+            rows = rows[stratified_rows(self.train.labels[rows], self.training_limit)]
+        return rows
+
+    def sealed(self) -> Self:
+        """The dataset without its test images."""
+        return replace(self, test=None)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for the same images and labels in the same order, whatever file held them."""
+        test = self.test.fingerprint if self.test else None
+        facts = self.image_shape, self.classes, self.train.fingerprint, test
+        return _digest(np.frombuffer(repr(facts).encode(), np.uint8))
+
+
+def stratified_rows(labels: np.ndarray, count: int) -> np.ndarray:
+    """Pick `count` rows, always the same ones, with each class in proportion."""
+    # RandomState's stream is frozen, so a newer NumPy can't move the split of a stored study.
+    shuffled = np.random.RandomState(SPLIT_SEED).permutation(len(labels))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    sizes = np.bincount(labels)
+    rank = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    # A class's last image has share 1, so it is picked last and stays to be learnt from.
+    share = (rank + 1) / sizes[labels[by_class]]
+    return np.sort(by_class[np.argsort(share, kind="stable")[:count]])
+
+
+def _digest(*arrays: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]
