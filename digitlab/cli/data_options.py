@@ -1,0 +1,67 @@
+"""The options with which every command and study is told what data to read."""
+
+import argparse
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from digitlab.data.dataset import Dataset
+
+
+def add_data_options(parser: argparse.ArgumentParser, default: str | None = "mnist") -> None:
+    parser.add_argument(
+        "--data",
+        default=default,
+        metavar="PATH",
+        help="a file or folder of labelled images, or the bundled mnist or digits"
+        + (" (default: %(default)s)" if default else ""),
+    )
+    add_test_data_option(parser)
+    add_reading_options(parser)
+
+
+def add_test_data_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--test-data",
+        metavar="PATH",
+        help="the test images (default: the data's own test part, else a seventh of each class)",
+    )
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("for files that can be read in more than one way")
+    group.add_argument(
+        "--label-column",
+        metavar="COLUMN",
+        help="first, last, none, a name, a number counted from 1, or one-hot columns as 257-266",
+    )
+    group.add_argument(
+        "--image-shape", type=_image_shape, metavar="HxW", help="height and width, as in 28x28"
+    )
+    group.add_argument(
+        "--transpose",
+        action=argparse.BooleanOptionalAction,
+        help="swap the rows and columns of each image (default: only for EMNIST's files)",
+    )
+
+
+def dataset_from(args: argparse.Namespace) -> "Dataset":
+    from digitlab.data.loading import load_data
+
+    return load_data(
+        args.data,
+        args.test_data,
+        label_column=args.label_column,
+        image_shape=args.image_shape,
+        transpose=args.transpose,
+    )
+
+
+def _image_shape(text: str) -> tuple[int, int]:
+    if not (
+        match := re.fullmatch(
+            r"\s*([1-9]\d*)\s*[xX*,\N{MULTIPLICATION SIGN}]\s*([1-9]\d*)\s*", text
+        )
+    ):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a height and a width, as in 28x28")
+    return int(match[1]), int(match[2])
