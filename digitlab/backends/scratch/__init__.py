@@ -1,0 +1,1 @@
+"""Backpropagation with no framework: `reference` to learn from, `kernels` to be fast."""
