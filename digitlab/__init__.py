@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from digitlab.data.loading import load_data as load_data
     from digitlab.errors import DigitlabError as DigitlabError
     from digitlab.network import Network as Network
+    from digitlab.prediction.reading import predict as predict
+    from digitlab.study import Study as Study
     from digitlab.training import Result as Result
     from digitlab.training import train_evaluate as train_evaluate
 
@@ -17,7 +19,9 @@ _HOMES = {
     "DigitlabError": "errors",
     "Network": "network",
     "Result": "training",
+    "Study": "study",
     "load_data": "data.loading",
+    "predict": "prediction.reading",
     "train_evaluate": "training",
 }
 __all__ = list(_HOMES)

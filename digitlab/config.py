@@ -13,9 +13,9 @@ from digitlab.errors import DigitlabError
 
 
 def _listed(value: Any) -> Any:
-    """Accept 200, "784,784" and [784, 784] alike."""
+    """Accept 200, "784,784", "784x784" and [784, 784] alike."""
     if isinstance(value, str):
-        return re.split(r"[,\s]+", value.strip("[]() ,"))
+        return re.split(r"[,x\s]+", value.strip("[]() ,"))
     return value if hasattr(value, "__iter__") else [value]
 
 
@@ -59,7 +59,7 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     )
     batch_size: int = Field(64, gt=0, description="images for each update")
     epochs: int = Field(10, gt=0, description="passes over the training images, at most")
-    l2: float = Field(0, ge=0, description="weight penalty, as scikit-learn's alpha")
+    l2: float = Field(0.0, ge=0, description="weight penalty, as scikit-learn's alpha")
     patience: int | None = Field(
         None, ge=0, description="stop when the training loss stalls for more epochs than this"
     )
@@ -75,9 +75,9 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     )
     deskew: bool = Field(False, description="straighten and centre images, at prediction too")
     affine: float = Field(
-        0, ge=0, le=4, description="strength of random turns, stretches and shifts; 1 is typical"
+        0.0, ge=0, le=4, description="strength of random turns, stretches and shifts; 1 is typical"
     )
-    elastic: float = Field(0, ge=0, le=4, description="strength of random bends; 1 is typical")
+    elastic: float = Field(0.0, ge=0, le=4, description="strength of random bends; 1 is typical")
     shuffle: bool = Field(True, description="draw a new order each epoch")
     hold_out: bool = Field(True, description="keep validation images out, and keep the best epoch")
     seed: int = Field(0, ge=0, description="of the first weights, the order and the distortions")

@@ -60,6 +60,15 @@ class Result:
         return self.test_metrics.accuracy if self.test_metrics else None
 
 
+@dataclass(frozen=True)
+class Failure:
+    """A training that raised an error or lost its worker."""
+
+    config: Config
+    cause: str
+    lost_worker: bool = False
+
+
 def train_evaluate(
     config: Config,
     data: Any = "mnist",

@@ -1,0 +1,1 @@
+"""Studies: what to train next, who trains it, and what came of it. Alone imports Optuna."""

@@ -1,0 +1,55 @@
+"""Means and differences with 95% intervals."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    margin: float | None  # half the interval's width; None for a single value
+    count: int
+
+    @property
+    def is_positive(self) -> bool:
+        """The whole interval is above zero."""
+        return self.margin is not None and self.mean > self.margin
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """How far a setting falls below the winner, against each of the two kinds of chance."""
+
+    seeds: Estimate  # other seeds, the same validation images
+    images: Estimate  # other validation images, the same networks
+
+    @property
+    def is_clear(self) -> bool:
+        return self.images.is_positive and (self.seeds.is_positive or self.seeds.count == 1)
+
+
+def estimate(values: Sequence[float] | np.ndarray) -> Estimate:
+    """Student's t interval for the mean."""
+    count, margin = len(values), None
+    if count > 1:
+        margin = float(stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * stats.sem(values))
+    return Estimate(float(np.mean(values)), margin, count)
+
+
+def shortfall(winner: np.ndarray, other: np.ndarray) -> Shortfall:
+    """Compare two (seeds, images) tables that say which images were read correctly."""
+    gain = winner.astype(float) - other
+    return Shortfall(seeds=estimate(gain.mean(axis=1)), images=estimate(gain.mean(axis=0)))
+
+
+def sampling_error(accuracy: float, images: int) -> float:
+    """Half of Wilson's interval: how far a set of this size can misjudge one network."""
+    correct = math.floor(accuracy * images + 0.5)
+    interval = stats.binomtest(correct, images).proportion_ci(CONFIDENCE, "wilson")
+    return float(interval.high - interval.low) / 2

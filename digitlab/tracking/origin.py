@@ -1,0 +1,73 @@
+"""Where a run came from: its data, code and libraries. Enough to train it again."""
+
+import functools
+import json
+import platform
+import sys
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from pathlib import Path
+
+from mlflow.utils.git_utils import get_git_commit
+
+from digitlab.data.dataset import Dataset, Source
+from digitlab.data.export import export
+from digitlab.data.loading import load_data
+from digitlab.errors import DigitlabError
+from digitlab.tracking.workspace import Workspace
+
+LIBRARIES = "digitlab", "numpy", "numba", "scikit-learn", "tensorflow", "keras", "optuna", "mlflow"
+IN_WORKSPACE = "workspace:"  # marks a path that moves with the workspace
+
+
+def origin_tags(workspace: Workspace, dataset: Dataset) -> dict[str, str]:
+    source = asdict(dataset.source or _keep(workspace, dataset))
+    for name in "data", "test_data":
+        if (path := Path(source[name] or "")).is_relative_to(workspace.root):
+            source[name] = IN_WORKSPACE + path.relative_to(workspace.root).as_posix()
+    return {
+        "data": dataset.name,
+        "data_source": json.dumps({**source, "training_limit": dataset.training_limit}),
+        "data_fingerprint": dataset.fingerprint,
+        "validation_fingerprint": dataset.validation.fingerprint,
+        **_code_tags(workspace.root),
+    }
+
+
+def reload_data(workspace: Workspace, tags: dict[str, str], moved: Dataset | None) -> Dataset:
+    """The dataset of a stored run, from where it was or as `moved`. Changed data is refused."""
+    source = json.loads(tags["data_source"])
+    limit = source.pop("training_limit")
+    for name in "data", "test_data":
+        if (source[name] or "").startswith(IN_WORKSPACE):
+            source[name] = str(workspace.root / source[name].removeprefix(IN_WORKSPACE))
+    try:
+        dataset = moved or load_data(**source)
+    except (DigitlabError, OSError) as error:
+        raise DigitlabError(f"{error}\nIf the run's data has moved, give --data.") from None
+    if dataset.fingerprint != tags["data_fingerprint"]:
+        raise DigitlabError(
+            f"the data has changed: its fingerprint is {dataset.fingerprint} and the run's was "
+            f"{tags['data_fingerprint']}. Give the original with --data."
+        )
+    return replace(dataset, name=tags["data"], training_limit=limit)
+
+
+def _keep(workspace: Workspace, dataset: Dataset) -> Source:
+    """Arrays from Python have no file to be read from again, so the workspace keeps one."""
+    path = workspace.mlruns / "data" / f"{dataset.fingerprint}.npz"
+    path.parent.mkdir(exist_ok=True)
+    with workspace.lock("data"):
+        if not path.exists():
+            export(dataset, path)
+    return Source(str(path))
+
+
+@functools.cache
+def _code_tags(root: Path) -> dict[str, str]:
+    tags = {f"version.{name}": version(name) for name in LIBRARIES}
+    tags |= {"version.python": platform.python_version(), "system": platform.platform()}
+    tags |= {"mlflow.source.name": Path(sys.argv[0]).name, "mlflow.source.type": "LOCAL"}
+    if commit := get_git_commit(str(root)):
+        tags["mlflow.source.git.commit"] = commit
+    return tags

@@ -1,0 +1,29 @@
+"""How MLflow loads a logged model. A copy of this file and of network.py is in each one."""
+
+from typing import Any
+
+import numpy as np
+from mlflow.exceptions import MlflowException
+
+from ..network import Network  # relative, since the copies' package has another name
+
+
+class DigitReader:
+    def __init__(self, network: Network) -> None:
+        self.network = network
+
+    def predict(self, pixels: Any, params: dict[str, Any] | None = None) -> Any:
+        """Labels, or with the parameter `scores` a dictionary of labels, scores and classes."""
+        try:
+            scores = self.network.scores(pixels)
+        except ValueError as error:  # the scoring server passes on only its own kind of error
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+        classes = np.array(self.network.classes)
+        labels = classes[scores.argmax(axis=1)]
+        if params and params.get("scores"):
+            return {"labels": labels, "scores": scores, "classes": classes}
+        return labels
+
+
+def _load_pyfunc(path: str) -> DigitReader:
+    return DigitReader(Network.load(path))

@@ -1,0 +1,42 @@
+"""Runs that belong to no study."""
+
+from digitlab.data.dataset import Dataset
+from digitlab.tracking.runs import Recorder, Run, discard_unfinished, find_runs
+from digitlab.tracking.studies import DESIGN, experiment_named, numbered
+from digitlab.tracking.workspace import Workspace, explained
+from digitlab.training import Result
+
+SINGLE_RUNS = "train"
+
+
+class SingleRuns:
+    """Made before training, so that a store that can't be written wastes none."""
+
+    @explained()
+    def __init__(self, workspace: Workspace, dataset: Dataset, name: str = SINGLE_RUNS) -> None:
+        self.workspace, self.lock = workspace, workspace.lock("single runs")
+        with self.lock:
+            name, experiment_id = _find(workspace, name)
+            experiment_id = experiment_id or workspace.create_experiment(name, {})
+            if not workspace.is_shared:  # else the lock can't vouch that no one is writing
+                discard_unfinished(workspace, experiment_id)
+        self.recorder = Recorder(workspace, experiment_id, dataset)
+
+    def record(self, result: Result, name: str) -> Run:
+        with self.lock:
+            return self.recorder.record(result, name, {})
+
+
+@explained()
+def single_runs(workspace: Workspace, name: str = SINGLE_RUNS) -> list[Run]:
+    _, experiment_id = _find(workspace, name)
+    return find_runs(workspace, experiment_id) if experiment_id else []
+
+
+def _find(workspace: Workspace, wanted: str) -> tuple[str, str | None]:
+    """A name that no study or deleted experiment blocks, and its experiment if it has one."""
+    names = numbered(wanted)
+    while experiment := experiment_named(workspace, name := next(names)):
+        if experiment.lifecycle_stage == "active" and DESIGN not in experiment.tags:
+            return name, experiment.experiment_id
+    return name, None
