@@ -2,7 +2,10 @@
 
 import argparse
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from digitlab.cli.shell import say
 
 if TYPE_CHECKING:
     from digitlab.data.dataset import Dataset
@@ -46,8 +49,10 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 
 def dataset_from(args: argparse.Namespace) -> "Dataset":
-    from digitlab.data.loading import load_data
+    from digitlab.data.loading import BUNDLED, load_data
 
+    if args.data in BUNDLED and Path(args.data).exists():
+        say(f"Reading the bundled {args.data}. For your own folder, write ./{args.data}")
     return load_data(
         args.data,
         args.test_data,

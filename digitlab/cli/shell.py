@@ -45,6 +45,10 @@ def execute(
         sys.exit(130)
 
 
+def add_json_option(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
 def say(message: str) -> None:
     """Progress and remarks go to standard error, so that results can be piped."""
     print(message, file=sys.stderr, flush=True)
@@ -64,12 +68,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_row(*map(str, row))
     # Wide enough never to cut a figure short; names are text, never markup.
     Console(width=500, markup=False, emoji=False, highlight=False).print(table)
-
-
-def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    import csv
-
-    from digitlab.spreadsheet import as_text
-
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerows([as_text(cell) for cell in row] for row in (header, *rows))

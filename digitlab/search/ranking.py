@@ -1,5 +1,6 @@
 """A study's finalists in order, from its stored runs alone."""
 
+import re
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -35,6 +36,11 @@ class Setting:
     @property
     def rules(self) -> list[str]:
         return self._any.tags["rule"].split("; ") if "rule" in self._any.tags else []
+
+    @property
+    def families(self) -> list[str]:
+        """Its rules, with sqrt(in+out)+0 and its like under one name."""
+        return [re.sub(r"(?<=\))\+\d+$", "+a", rule) for rule in self.rules]
 
     @property
     def parameters(self) -> int:

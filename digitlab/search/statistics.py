@@ -1,6 +1,5 @@
 """Means and differences with 95% intervals."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -48,8 +47,12 @@ def shortfall(winner: np.ndarray, other: np.ndarray) -> Shortfall:
     return Shortfall(seeds=estimate(gain.mean(axis=1)), images=estimate(gain.mean(axis=0)))
 
 
+def wilson_interval(correct: int, images: int) -> tuple[float, float]:
+    interval = stats.binomtest(int(correct), images).proportion_ci(CONFIDENCE, "wilson")
+    return float(interval.low), float(interval.high)
+
+
 def sampling_error(accuracy: float, images: int) -> float:
-    """Half of Wilson's interval: how far a set of this size can misjudge one network."""
-    correct = math.floor(accuracy * images + 0.5)
-    interval = stats.binomtest(correct, images).proportion_ci(CONFIDENCE, "wilson")
-    return float(interval.high - interval.low) / 2
+    """How far a validation set of this size can misjudge one network."""
+    low, high = wilson_interval(round(accuracy * images), images)
+    return (high - low) / 2

@@ -56,7 +56,6 @@ def reload_data(workspace: Workspace, tags: dict[str, str], moved: Dataset | Non
 def _keep(workspace: Workspace, dataset: Dataset) -> Source:
     """Arrays from Python have no file to be read from again, so the workspace keeps one."""
     path = workspace.mlruns / "data" / f"{dataset.fingerprint}.npz"
-    path.parent.mkdir(exist_ok=True)
     with workspace.lock("data"):
         if not path.exists():
             export(dataset, path)

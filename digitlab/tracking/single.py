@@ -6,7 +6,7 @@ from digitlab.tracking.studies import DESIGN, experiment_named, numbered
 from digitlab.tracking.workspace import Workspace, explained
 from digitlab.training import Result
 
-SINGLE_RUNS = "train"
+SINGLE_RUNS, RECIPES = "train", "recipes"  # the experiments that hold them
 
 
 class SingleRuns:

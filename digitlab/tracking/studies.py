@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import time
 import uuid
 import zlib
@@ -129,6 +130,15 @@ def list_studies(workspace: Workspace) -> list[StoredStudy]:
     ]
 
 
+@explained()
+def latest_experiment_id(workspace: Workspace) -> str:
+    """Of the latest study, or else of the latest experiment of any kind."""
+    if studies := list_studies(workspace):
+        return studies[0].id
+    found = workspace.client.search_experiments(max_results=1, order_by=["creation_time DESC"])
+    return found[0].experiment_id if found else "0"
+
+
 def find_study(workspace: Workspace, name: str | None) -> StoredStudy:
     """A study by its name or its script's, or else the latest."""
     studies = list_studies(workspace)
@@ -146,13 +156,14 @@ def find_study(workspace: Workspace, name: str | None) -> StoredStudy:
 
 @explained()
 def publish(
-    workspace: Workspace, study: StoredStudy, folder: Path, answer: str, metrics: dict[str, float]
+    workspace: Workspace, study: StoredStudy, folder: Path, answer: list[str], metrics: dict[str, float]
 ) -> None:
     """Put a report's files and its answer on the parent run, unless that has been deleted."""
     if parent_id := _parent_id(workspace, study.id):
         client, now = workspace.client, int(1000 * time.time())
         workspace.files(client.get_run(parent_id).info.artifact_uri).log_artifacts(str(folder))
-        client.set_tag(parent_id, "mlflow.note.content", answer[:5000])
+        markdown = re.sub(r"([\\`*_<\[\]])", r"\\\1", "\n\n".join(answer))
+        client.set_tag(parent_id, "mlflow.note.content", markdown[:5000])
         client.log_batch(parent_id, [Metric(key, x, now, 0) for key, x in metrics.items()])
 
 

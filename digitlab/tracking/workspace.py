@@ -20,6 +20,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from digitlab.errors import DigitlabError, first_line
 from digitlab.tracking import database
+from digitlab.whole_files import written_whole
 
 FORMAT_VERSION = 1
 
@@ -90,8 +91,8 @@ class Workspace:
     def _check_format(self) -> None:
         marker = self.mlruns / "workspace.json"
         if not marker.exists():
-            with self.lock("workspace"):
-                write_whole(marker, json.dumps({"format": FORMAT_VERSION}).encode())
+            with self.lock("workspace"), written_whole(marker) as file:
+                file.write(json.dumps({"format": FORMAT_VERSION}).encode())
         try:
             version = int(json.loads(marker.read_bytes())["format"])
         except (ValueError, KeyError, TypeError):
@@ -109,16 +110,6 @@ def all_pages(search: Callable[..., Any], *arguments: Any, **options: Any) -> li
     while page.token:
         found += (page := search(*arguments, **options, page_token=page.token))
     return found
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """A kill or a full disk leaves the old file or the new one, never a part."""
-    draft = path.with_name(f"{path.name}.{os.getpid()}.draft")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _find_root(near: Path | None) -> Path:

@@ -1,0 +1,34 @@
+"""Make a workspace with editable studies and recipes. No file is overwritten.
+
+example:
+  digitlab init my-lab
+"""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from digitlab.whole_files import written_whole
+
+PACKAGE = Path(__file__).parents[1]
+IGNORED = b"/mlruns/*\n!/mlruns/README.md\n/mlflow.db*\n__pycache__/\n"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="it is made if it is not there")
+
+
+def run(args: argparse.Namespace) -> None:
+    # A wheel carries the repository's own folders, and a checkout has them beside the package.
+    starter = PACKAGE / "starter" if (PACKAGE / "starter").is_dir() else PACKAGE.parent
+    patterns = "studies/*.py", "experiments/*.py", "experiments/*.toml", "mlruns/README.md"
+    files = {x.relative_to(starter): x.read_bytes() for p in patterns for x in starter.glob(p)}
+    files[Path(".gitignore")] = IGNORED
+    for name, content in sorted(files.items()):
+        if (target := args.folder / name).exists() or target.is_symlink():
+            print(f"Kept your {name}")
+        else:
+            with written_whole(target) as file:
+                file.write(content)
+    print(f"The workspace is ready. Next:\n  cd {shlex.quote(str(args.folder))}")
+    print("  python studies/hidden_size.py")

@@ -1,0 +1,89 @@
+"""List the studies, or show one study's leaderboard. `train` and `recipes` list single runs.
+
+example:
+  digitlab runs
+  digitlab runs hidden-size --csv
+"""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING, Any
+
+from digitlab.cli.shell import add_json_option, print_json, print_table, say
+from digitlab.spreadsheet import write_csv
+
+if TYPE_CHECKING:
+    from digitlab.tracking.runs import Run
+    from digitlab.tracking.workspace import Workspace
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("study", nargs="?", metavar="STUDY", help="default: list them all")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--csv", action="store_true", help="print the table as CSV")
+    add_json_option(formats)
+
+
+def run(args: argparse.Namespace) -> None:
+    from digitlab.report.wording import leaderboard, summary
+    from digitlab.search.ranking import Ranking
+    from digitlab.tracking.single import single_runs
+    from digitlab.tracking.studies import find_study
+    from digitlab.tracking.workspace import Workspace
+
+    workspace = Workspace()
+    if args.study is None:
+        records = _studies(workspace)
+    elif singles := single_runs(workspace, args.study):
+        records = [_single(run) for run in singles]
+    else:
+        ranking = Ranking(workspace, find_study(workspace, args.study))
+        if not (args.csv or args.json):
+            return print_table(*leaderboard(ranking))
+        records = [summary(ranking, x) for x in ranking.settings + ranking.diverged]
+
+    if args.json:
+        return print_json(records)
+    if not records:
+        return say("There are no runs yet: try `python studies/hidden_size.py --quick`.")
+    header, rows = list(records[0]), [list(record.values()) for record in records]
+    if args.csv:
+        return write_csv(sys.stdout, header, rows)
+    header = [name.replace("_", " ") for name in header]
+    return print_table(header, [[_cell(*item) for item in x.items()] for x in records])
+
+
+def _studies(workspace: "Workspace") -> list[dict[str, Any]]:
+    from digitlab.search.ranking import Ranking
+    from digitlab.tracking.single import RECIPES, SINGLE_RUNS, single_runs
+    from digitlab.tracking.studies import list_studies
+
+    rows: list[tuple[Any, ...]] = []
+    for study in list_studies(workspace):
+        ranking = Ranking(workspace, study)
+        best = (ranking.best.label, ranking.best.accuracy.mean) if ranking.settings else ("", None)
+        state = "finished" if study.finished else "unfinished"
+        rows.append((study.name, study.design["data"], len(ranking.runs), state, *best))
+    for name in SINGLE_RUNS, RECIPES:
+        if runs := single_runs(workspace, name):
+            data = ", ".join(sorted({run.tags["data"] for run in runs}))
+            rows.append((name, data, len(runs), "single runs", "", None))
+    names = "study", "data", "runs", "state", "best", "mean_validation_accuracy"
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _single(run: "Run") -> dict[str, Any]:
+    settings = run.config.as_text()
+    return {
+        "run_id": run.id,
+        "data": run.tags["data"],
+        **{name: settings[name] for name in ("backend", "hidden", "learning_rate", "epochs", "seed")},
+        "ending": run.ending,
+        **{x: run.metrics.get(x) for x in ("validation_accuracy", "test_accuracy", "train_seconds")},
+    }
+
+
+def _cell(name: str, value: Any) -> Any:
+    if isinstance(value, float):
+        return f"{value:.2%}" if name.endswith("accuracy") else f"{value:.1f}"
+    return "" if value is None else value

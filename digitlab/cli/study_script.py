@@ -1,0 +1,68 @@
+"""The command line that every study script shares."""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from digitlab.cli.data_options import add_data_options, dataset_from
+from digitlab.cli.report import show_report
+from digitlab.cli.shell import add_json_option, execute
+from digitlab.errors import DigitlabError
+
+if TYPE_CHECKING:
+    from digitlab.study import Study
+
+
+def main(study: "Study", arguments: Sequence[str] | None) -> None:
+    script = sys.modules["__main__"]
+    path = Path(getattr(script, "__file__", "study.py"))
+    question = study.question or (script.__doc__ or "").strip().partition("\n")[0]
+    program = f"python {path.parent.name}/{path.name}"
+    manual = (
+        f"{question}\nRun again, the study resumes, or shows its result without training.\n"
+        f"\nexample:\n  {program} --quick\n  {program} --data digits --seeds 5"
+    )
+    run = partial(_run, replace(study, question=question), path.parent)
+    execute(program, manual, partial(_configure, study), run, arguments)
+
+
+def _configure(study: "Study", parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--quick", action="store_true", help="a study of its own: 5,000 images, fewer trials")
+    add("--backend", metavar="NAME", help="scratch, sklearn or keras")
+    add("--hidden", nargs="+", metavar="SIZE", help="sizes to compare: 30,100; layers: 100x50")
+    add("--trials", type=int, metavar="N", help=f"for each group (default: {study.trials})")
+    add("--seeds", type=int, metavar="N", help=f"for each finalist (default: {study.seeds})")
+    add("--timeout", type=float, metavar="SECONDS", help="then go on to the finalists")
+    add("--name", help=f"to store it under (default: from {study.name} and these flags)")
+    add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
+    add("--scheduler", metavar="tcp://HOST:PORT", help="train on a Dask cluster instead")
+    add("--storage", metavar="URL", help="keep Optuna's state in postgresql://USER@HOST/DATABASE")
+    add_json_option(parser)
+    add_data_options(parser)
+
+
+def _run(study: "Study", folder: Path, args: argparse.Namespace) -> None:
+    shared = "quick", "backend", "trials", "seeds", "timeout", "name", "workers", "storage"
+    try:
+        report = study.run(
+            dataset_from(args),
+            hidden=args.hidden and _sizes(args.hidden),
+            scheduler=args.scheduler,
+            near=folder,
+            **{name: getattr(args, name) for name in shared},
+        )
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("Finished trials are kept: run the same command to resume.") from None
+    show_report(report, args.json)
+
+
+def _sizes(words: list[str]) -> list[str]:
+    if len(words) > 1 and any(re.search(r"\d,\d", word) for word in words):
+        raise DigitlabError(f"--hidden {' '.join(words)} is ambiguous: join layers as in 100x50")
+    return [size for word in words for size in word.split(",") if size.strip()]

@@ -1,0 +1,43 @@
+"""The look that all figures share. No pyplot, so a notebook's own plots are left alone."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from digitlab.errors import DigitlabError
+from digitlab.whole_files import written_whole
+
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#6b7280"
+COLOURS = BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9"  # Okabe and Ito's
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    style = {
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.axisbelow": True,
+        "axes.grid": True,
+        "grid.color": "#e5e7eb",
+        "legend.frameon": False,
+        "font.size": 11,
+        "text.parse_math": False,  # a name with dollar signs stays text
+    }
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def new_figure(width: float = 8, height: float = 4.2) -> Figure:
+    return Figure((width, height), dpi=130, layout="constrained")
+
+
+def save(figure: Figure, path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):
+        raise DigitlabError(f"{path} is no name for a picture: end it in .png")
+    with styled(), written_whole(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())

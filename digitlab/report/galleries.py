@@ -1,0 +1,65 @@
+"""Figures made of small images."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from digitlab.data.dataset import Dataset
+from digitlab.network import Network
+from digitlab.report.canvas import new_figure, styled
+
+MOST_CLASSES = 40
+
+
+@styled()
+def gallery(
+    images: Sequence[np.ndarray], titles: Sequence[str], columns: int = 8, **look: Any
+) -> Figure:
+    """Images on a scale from 0 (white) to 1 (black), unless `look` says otherwise."""
+    look = {"cmap": "gray_r", "vmin": 0, "vmax": 1, "interpolation": "nearest"} | look
+    rows = max(math.ceil(len(images) / columns), 1)
+    pitch = 1.15 + 0.22 * max((len(title.splitlines()) for title in titles), default=0)
+    figure = new_figure(8, rows * pitch * 8 / (1.1 * columns))
+    figure.set_layout_engine("none")
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1.1 * columns), ylim=(rows * pitch, 0))
+    for index, (image, title) in enumerate(zip(images, titles, strict=True)):
+        x, y = 1.1 * (index % columns) + 0.55, pitch * (index // columns + 1) - 0.55
+        tall, wide = np.array(image.shape[:2]) / max(image.shape[:2]) / 2
+        axes.imshow(image, extent=(x - wide, x + wide, y + tall, y - tall), aspect="auto", **look)
+        axes.text(x, y - 0.54, title, ha="center", va="bottom", fontsize=9)
+    axes.set_axis_off()
+    return figure
+
+
+def class_samples(dataset: Dataset) -> Figure:
+    """The first training images of each class, in their own shades."""
+    train, count = dataset.train, min(len(dataset.classes), MOST_CLASSES)
+    each = max(60 // count, 2)
+    by_class = [np.flatnonzero(train.labels == label)[:each] for label in range(count)]
+    rows = [found[i] for i in range(each) for found in by_class if i < len(found)]
+    images = [train.pixels[row].reshape(dataset.image_shape) for row in rows]
+    titles = [str(dataset.classes[train.labels[row]])[:12] for row in rows]
+    low, high = dataset.pixel_range
+    return gallery(images, titles, 10, cmap="gray", vmin=low, vmax=high)
+
+
+def mistakes(network: Network, evaluation: dict[str, np.ndarray]) -> Figure:
+    images = network.style.darkness(evaluation["worst_pixels"]).reshape(-1, *network.style.shape)
+    facts = (evaluation[f"worst_{name}"] for name in ("labels", "predicted", "confidence"))
+    names = [str(name)[:12] for name in network.classes]
+    titles = [
+        f"{names[label]} read as\n{names[read]} ({confidence:.0%})"
+        for label, read, confidence in zip(*facts, strict=True)
+    ]
+    return gallery(list(images), titles)
+
+
+def first_weights(network: Network, count: int = 36) -> Figure:
+    """The nodes with the largest weights, each on its own scale."""
+    nodes = network.weights[0].T
+    strongest = nodes[np.argsort(-np.linalg.norm(nodes, axis=1))[:count]]
+    images = [(node / np.abs(node).max()).reshape(network.style.shape) for node in strongest]
+    return gallery(images, [""] * len(images), 12, cmap="RdBu_r", vmin=-1)
