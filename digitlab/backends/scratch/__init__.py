@@ -1,1 +1,1 @@
-"""Backpropagation with no framework: `reference` to learn from, `kernels` to be fast."""
+"""Backpropagation with no framework: `reference` to learn from, the rest to be fast."""

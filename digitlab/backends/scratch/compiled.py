@@ -3,7 +3,7 @@
 import numpy as np
 
 from digitlab.backends import Arrays, Backend
-from digitlab.backends.scratch import kernels, state
+from digitlab.backends.scratch import batches, online, state
 from digitlab.config import Config
 from digitlab.network import Network
 
@@ -13,7 +13,7 @@ class Trainer(Backend):
 
     def __init__(self, config: Config, start: Network) -> None:
         self.settings = state.settings_for(config)
-        self.kernel = kernels.train_online if self.settings.online else kernels.train_batches
+        self.kernel = online.train if self.settings.online else batches.train
         self.model = state.model_for(start)
         self.pad = state.scratchpad_for(self.model, 1)
         self.train(np.empty((0, len(start.weights[0])), np.float32), np.empty(0, np.int64), 0.0)

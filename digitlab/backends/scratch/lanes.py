@@ -14,6 +14,7 @@ from digitlab.compiler import FAST_MATH
 
 LANES = 16  # the floats in a cache line; rows are padded to a multiple of this
 WORD = 64  # the floats that `differing` compares at once
+SQUARE = 8  # the side of what `transpose_square` mirrors
 # A vector is an array of these, since LLVM scalarises lengths that are no power of two.
 PIECE = ir.VectorType(ir.FloatType(), LANES)
 
@@ -80,6 +81,32 @@ def differing(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> An
         return builder.bitcast(bits, ir.IntType(WORD))
 
     return types.int64(matrix, types.intp, types.intp, types.float32), emit
+
+
+@intrinsic
+def transpose_square(typing: Any, out: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Copy the square of `matrix` that starts at [row, column] to out[column, row], mirrored."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def line(which: int, top: Any, left: Any, i: int) -> Any:
+            place = signature.args[which], args[which], builder.add(top, top.type(i)), left
+            start = _pieces(context, builder, *place, LANES)[0]
+            return builder.bitcast(start, ir.VectorType(ir.FloatType(), SQUARE).as_pointer())
+
+        def swapped(i: int, size: int) -> Any:
+            """Line i, once the corners of this size have changed places."""
+            upper, lower = (size, 0) if i & size else (0, size)
+            picks = [j + SQUARE - lower if j & size else j + upper for j in range(SQUARE)]
+            order = ir.VectorType(ir.IntType(32), SQUARE)(picks)
+            return builder.shuffle_vector(lines[i & ~size], lines[i | size], order)
+
+        lines = [builder.load(line(1, args[2], args[3], i), align=4) for i in range(SQUARE)]
+        for size in 1, 2, 4:
+            lines = [swapped(i, size) for i in range(SQUARE)]
+        for i, values in enumerate(lines):
+            builder.store(values, line(0, args[3], args[2], i), align=4)
+
+    return types.void(out, matrix, types.intp, types.intp), emit
 
 
 @intrinsic

@@ -6,11 +6,11 @@ from numpy import float32, int32, ndarray
 
 from digitlab.backends import ADAM_BETA_2, ADAM_EPSILON
 from digitlab.backends.scratch.lanes import float_with_bits
+from digitlab.backends.scratch.rows import ONE, TWO, ZERO
 from digitlab.backends.scratch.state import CROSS_ENTROPY, RELU, SIGMOID, SQUARED_ERROR, Settings
 from digitlab.compiler import inlined
 from digitlab.evaluation import TINY
 
-ZERO, ONE, TWO = float32(0), float32(1), float32(2)
 # Smaller values are dropped before they decay into subnormal floats, which are very slow.
 NEGLIGIBLE = float32(1e-30)
 LOG2_E = float32(math.log2(math.e))
@@ -108,9 +108,3 @@ def descend(
             velocity[i] = ZERO if abs(step) < NEGLIGIBLE else step
             values[i] += step
     return squares
-
-
-@inlined
-def add_row(total: ndarray, scale: float32, row: ndarray) -> None:
-    for i in range(len(total)):
-        total[i] += scale * row[i]

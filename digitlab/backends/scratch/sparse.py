@@ -1,9 +1,13 @@
-"""A matrix product that skips the paper: four fifths of an MNIST image."""
+"""A matrix product that skips the paper: four fifths of an MNIST image.
 
-from typing import Any, NamedTuple
+The entries worth visiting are marked in words of bits: `marks[band, row]` has bit i set for the
+entry in column `band * WORD + i`.
+"""
+
+from typing import Any
 
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numpy import float32, ndarray
+from numpy import float32, int64, ndarray
 
 from digitlab.backends.scratch.lanes import WORD, add_scaled, add_to, differing, zeros
 from digitlab.compiler import inlined, subroutine
@@ -11,47 +15,51 @@ from digitlab.compiler import inlined, subroutine
 TILE = 112  # the most columns whose sums fit the registers of every common processor
 
 
-class Listing(NamedTuple):
-    """The entries of a matrix that are worth visiting: in row r, `columns[r, :counts[r]]`."""
-
-    columns: ndarray
-    counts: ndarray
-
-
 @subroutine
-def list_ink(inputs: ndarray, paper: float32, by_image: Listing, by_pixel: Listing) -> None:
-    """List the entries that differ from `paper`, for `inputs` and for its transpose."""
+def mark_ink(inputs: ndarray, paper: float32, by_image: ndarray, by_pixel: ndarray) -> None:
+    """Mark the entries that differ from `paper`, for `inputs` and for its transpose."""
     images, pixels = inputs.shape
-    by_pixel.counts[:] = 0
+    whole = pixels // WORD
     for image in range(images):
-        count = 0
-        for start in range(0, pixels - WORD + 1, WORD):
-            bits = differing(inputs, image, start, paper)
-            while bits:
-                by_image.columns[image, count] = start + trailing_zeros(bits)
-                count += 1
-                bits &= bits - 1
-        for pixel in range(pixels - pixels % WORD, pixels):
-            by_image.columns[image, count] = pixel
-            count += inputs[image, pixel] != paper
-        by_image.counts[image] = count
-        for k in range(count):
-            pixel = by_image.columns[image, k]
-            by_pixel.columns[pixel, by_pixel.counts[pixel]] = image
-            by_pixel.counts[pixel] += 1
+        for band in range(whole):
+            by_image[band, image] = differing(inputs, image, band * WORD, paper)
+        rest = 0
+        for i in range(pixels % WORD):
+            rest |= int64(inputs[image, whole * WORD + i] != paper) << i
+        by_image[whole, image] = rest
+    for across in range(whole + 1):
+        for down in range(-(-images // WORD)):
+            square = by_pixel[down, across * WORD : (across + 1) * WORD]
+            for i in range(WORD):
+                square[i] = by_image[across, down * WORD + i] if down * WORD + i < images else 0
+            _transpose(square)
+
+
+@inlined
+def _transpose(square: ndarray) -> None:
+    """Mirror 64 x 64 bits, by swapping ever smaller corners."""
+    size, corner = WORD // 2, 0xFFFFFFFF
+    while size:
+        for start in range(0, WORD, 2 * size):
+            for i in range(start, start + size):
+                swap = (square[i] >> size ^ square[i + size]) & corner
+                square[i] ^= swap << size
+                square[i + size] ^= swap
+        size //= 2
+        corner ^= corner << size
 
 
 @subroutine
 def add_product(
-    out: ndarray, scale: float32, left: ndarray, paper: float32, listing: Listing, right: ndarray
+    out: ndarray, scale: float32, left: ndarray, paper: float32, marks: ndarray, right: ndarray
 ) -> None:
-    """out += scale * (left - paper) @ right, over the listed entries of `left`.
+    """out += scale * (left - paper) @ right, over the marked entries of `left`.
 
-    It works on a tile of columns at a time, so that the sums stay in registers and the tile of
-    `right` stays in cache.
+    A tile of columns at a time keeps the sums in registers. A band of `right`'s rows at a time
+    keeps those in the L1 cache, while every row of `left` passes over them.
     """
     for column in range(0, out.shape[1], TILE):
-        job = out, scale, left, paper, listing, right, column
+        job = out, scale, left, paper, marks, right, column
         width = out.shape[1] - column
         if width == 16:
             _add_tile(zeros(16), job)
@@ -71,10 +79,15 @@ def add_product(
 
 @inlined
 def _add_tile(nothing: Any, job: Any) -> None:
-    out, scale, left, paper, listing, right, column = job
-    for row in range(len(out)):
-        total = nothing
-        for k in range(min(listing.counts[row], len(right))):
-            inner = listing.columns[row, k]
-            total = add_scaled(total, left[row, inner] - paper, right, inner, column)
-        add_to(out, row, column, scale, total)
+    out, scale, left, paper, marks, right, column = job
+    for start in range(0, len(right), WORD):
+        present = -1 if len(right) - start >= WORD else (1 << len(right) - start) - 1
+        for row in range(len(out)):
+            bits = marks[start // WORD, row] & present
+            if bits:
+                total = nothing
+                while bits:
+                    inner = start + trailing_zeros(bits)
+                    total = add_scaled(total, left[row, inner] - paper, right, inner, column)
+                    bits &= bits - 1
+                add_to(out, row, column, scale, total)

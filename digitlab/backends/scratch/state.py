@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, ndarray
 
-from digitlab.backends.scratch.lanes import LANES
-from digitlab.backends.scratch.sparse import Listing
+from digitlab.backends.scratch.lanes import LANES, WORD
 from digitlab.config import Config
 from digitlab.network import Network
 
-ONLINE_BLOCK = 64  # images that share one pass over the first layer at batch size 1
+ONLINE_BLOCK = int(__import__("os").environ.get("OB",64))  # images that share one pass over the first layer at batch size 1
 GRADIENT_ROWS = 16  # gradients are used a few rows at a time, while they are in the L1 cache
 
 ACTIVATIONS = "relu", "sigmoid", "tanh"
@@ -55,11 +54,14 @@ class Scratchpad(NamedTuple):
     deltas: ndarray
     gradient: ndarray  # (rows, width)
     shared: ndarray  # (width,)
+    owed: ndarray  # (width,); this and the next four serve batch size 1
+    on_paper: ndarray  # (width,): the first sums of a blank image, without the bias
+    totals: ndarray  # (ONLINE_BLOCK,): the sum of each image's inputs
     transposed: ndarray  # (pixels, ONLINE_BLOCK)
     overlaps: ndarray  # (ONLINE_BLOCK, ONLINE_BLOCK)
-    by_image: Listing
-    by_pixel: Listing
-    everything: Listing  # for dense matrices
+    by_image: ndarray  # the marks of the ink
+    by_pixel: ndarray  # the same, for the transpose
+    everything: ndarray  # all marks set, for dense matrices
 
 
 def settings_for(config: Config) -> Settings:
@@ -106,28 +108,25 @@ def scratchpad_for(model: Model, block: int) -> Scratchpad:
     _, layers, width = model.biases.shape
     pixels = model.first.shape[1]
     longest = max(block, pixels, width)
-    counting = np.arange(longest, dtype=np.uint32)
     return Scratchpad(
         activations=_aligned(layers, block, width),
         errors=_aligned(layers, block, width),
         deltas=_aligned(layers, block, width),
         gradient=_aligned(GRADIENT_ROWS, width),
         shared=_aligned(width),
+        owed=_aligned(width),
+        on_paper=_aligned(width),
+        totals=_aligned(ONLINE_BLOCK),
         transposed=_aligned(pixels, ONLINE_BLOCK),
         overlaps=_aligned(ONLINE_BLOCK, ONLINE_BLOCK),
-        by_image=_listing(block, pixels),
-        by_pixel=_listing(pixels, block),
-        everything=Listing(
-            np.lib.stride_tricks.as_strided(counting, (longest, longest), (0, counting.itemsize)),
-            np.full(longest, longest, np.uint32),
-        ),
+        by_image=_marks(block, pixels),
+        by_pixel=_marks(pixels, block),
+        everything=_marks(longest, longest) - 1,
     )
 
 
-def _listing(rows: int, columns: int) -> Listing:
-    # A spare column spreads the rows over the cache's sets. It also gives the array the same
-    # Numba type as `everything`, so that the product is compiled once.
-    return Listing(np.zeros((rows + 1, columns + 2), np.uint32)[:, :-1], np.zeros(rows, np.uint32))
+def _marks(rows: int, columns: int) -> ndarray:
+    return np.zeros((columns // WORD + 1, rows + WORD), np.int64)
 
 
 def _aligned(*shape: int) -> ndarray:
