@@ -45,7 +45,7 @@ def train(
             loss += forward_and_back(t, t + 1, labels[start:], settings, model, pad)
             _descend_upper(t, step, settings, model, pad)
 
-        add_product(first, step, block[:, :].T, paper, pad.by_pixel[:, :], deltas)
+        add_product(first, step, pad.transposed[:, :], paper, pad.by_pixel[:, :], deltas)
         for t in range(len(block)):
             add_row(on_paper, step * paper * pad.totals[t], pad.deltas[0, t])
         summed = sum_rows(pad.shared[:width], step, pad.deltas[0, : len(block)])

@@ -7,7 +7,7 @@ entry in column `band * WORD + i`.
 from typing import Any
 
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numpy import float32, int64, ndarray
+from numpy import float32, int64, ndarray, uint64
 
 from digitlab.backends.scratch.lanes import WORD, add_scaled, add_to, differing, zeros
 from digitlab.compiler import inlined, subroutine
@@ -82,12 +82,13 @@ def _add_tile(nothing: Any, job: Any) -> None:
     out, scale, left, paper, marks, right, column = job
     for start in range(0, len(right), WORD):
         present = -1 if len(right) - start >= WORD else (1 << len(right) - start) - 1
+        words, band = marks[start // WORD], right[start:]
         for row in range(len(out)):
-            bits = marks[start // WORD, row] & present
+            bits, values = words[row] & present, left[row, start:]
             if bits:
                 total = nothing
                 while bits:
-                    inner = start + trailing_zeros(bits)
-                    total = add_scaled(total, left[row, inner] - paper, right, inner, column)
+                    i = uint64(trailing_zeros(bits))  # unsigned, so that it is not checked for < 0
+                    total = add_scaled(total, values[i] - paper, band, i, column)
                     bits &= bits - 1
                 add_to(out, row, column, scale, total)
