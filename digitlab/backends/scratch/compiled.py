@@ -9,7 +9,7 @@ from digitlab.network import Network
 
 
 class Trainer(Backend):
-    block_size = 1024
+    block_size = 960
 
     def __init__(self, config: Config, start: Network) -> None:
         self.settings = state.settings_for(config)

@@ -9,7 +9,7 @@ from digitlab.backends.scratch.lanes import LANES, WORD
 from digitlab.config import Config
 from digitlab.network import Network
 
-ONLINE_BLOCK = int(__import__("os").environ.get("OB",64))  # images that share one pass over the first layer at batch size 1
+ONLINE_BLOCK = 48  # images that share one pass over the first layer at batch size 1
 GRADIENT_ROWS = 16  # gradients are used a few rows at a time, while they are in the L1 cache
 
 ACTIVATIONS = "relu", "sigmoid", "tanh"
