@@ -12,7 +12,8 @@ CHUNK = 1024  # rows handled at once, which keeps memory flat
 
 
 def sigmoid(z: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(0.5 * z)  # 1 / (1 + exp(-z)), in a form that can't overflow
+    with np.errstate(over="ignore"):  # 1 / infinity is the right answer
+        return 1 / (1 + np.exp(-z))
 
 
 def softmax(z: np.ndarray) -> np.ndarray:

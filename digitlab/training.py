@@ -19,7 +19,7 @@ from digitlab.evaluation import Metrics, evaluate
 from digitlab.initial import initial_network, parameter_count
 from digitlab.network import CHUNK, Network
 
-TRAINING_SAMPLE = 5_000  # training accuracy is measured on this many images
+TRAINING_SAMPLE = 2_000  # training accuracy is measured on at most this many images
 PLATEAU_TOLERANCE = 1e-4  # scikit-learn's
 EXPLODED_WEIGHT = 1e4
 

@@ -11,7 +11,7 @@ study = Study(
     name="hidden-size",
     base=Config(activation="sigmoid", schedule="cosine", batch_size=64),
     vary={"hidden": [*RULES, 200, 800]},
-    tune={"learning_rate": FloatDistribution(0.05, 2, log=True), "epochs": IntDistribution(4, 14)},
+    tune={"learning_rate": FloatDistribution(0.03, 1.5, log=True), "epochs": IntDistribution(3, 12)},
     trials=6,
     seeds=3,
 )

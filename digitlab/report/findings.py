@@ -176,6 +176,12 @@ def _incomplete(ranking: Ranking) -> Iterator[str]:
         yield "The study is unfinished: run its script again to finish it."
     if ranking.best.accuracy.count == 1:
         yield "One seed gives no interval, and comparisons allow only for the choice of images."
+    smallest = ranking.smallest
+    if any(x not in ranking.contenders for x in ranking.settings[: ranking.settings.index(smallest)]):
+        yield (
+            "The smallest network that is not clearly worse owes its place to a wide interval: "
+            "one with a higher mean is clearly worse. Raise --seeds before you rely on it."
+        )
     causes = Counter(run.cause for run in ranking.runs if run.ending == "failed")
     for cause, count in causes.most_common(3):
         yield f"{count} of the runs failed: {cause}"
