@@ -42,6 +42,8 @@ class ImageStyle:
     ink: float  # the raw value of a full stroke
     box: tuple[float, float]  # the height and width that a digit fills at most, in pixels
     stroke: float  # the usual width of a stroke, in pixels
+    centre: tuple[float, float]  # where the ink's centre of mass lies on average, from the middle
+    wander: float  # the farthest that it lies from there
 
     def darkness(self, pixels: np.ndarray) -> np.ndarray:
         """Raw pixels on a scale from 0 (paper) to 1 (ink)."""

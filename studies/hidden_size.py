@@ -9,9 +9,13 @@ RULES = [log2_inputs, *sqrt_plus(range(10)), geometric_mean, halfway, two_thirds
 
 study = Study(
     name="hidden-size",
-    base=Config(activation="sigmoid", schedule="cosine", batch_size=64),
+    # With plain SGD, wide sigmoid layers train badly, and the study would measure that instead.
+    base=Config(activation="sigmoid", optimizer="adam", schedule="cosine", batch_size=128),
     vary={"hidden": [*RULES, 200, 800]},
-    tune={"learning_rate": FloatDistribution(0.03, 1.5, log=True), "epochs": IntDistribution(3, 12)},
+    tune={
+        "learning_rate": FloatDistribution(0.002, 0.05, log=True),
+        "epochs": IntDistribution(3, 11),
+    },
     trials=6,
     seeds=3,
 )

@@ -9,6 +9,7 @@ from digitlab.data.images import MAX_BYTES, check_size
 from digitlab.errors import DigitlabError
 
 PICTURES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".gif", ".tif", ".tiff", ".pgm", ".pbm"}
+OTHER_PICTURES = {".heic", ".heif", ".avif", ".svg"}  # named as unreadable, not passed over
 ROLES = {
     "train": r"train\w*|trn|tra|tr",
     "test": r"test\w*|tst|tes|te|t10k",

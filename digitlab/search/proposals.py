@@ -1,5 +1,6 @@
 """Which values to try next in one group, and which trials to give up on."""
 
+import functools
 import heapq
 import json
 import math
@@ -37,8 +38,7 @@ class Proposer:
     ) -> None:
         self.space, self.label, self.curve_of = dict(space), label, curve_of
         count = max(min(2 * len(space), 8), *map(len, start.values()), 0)
-        points = qmc.Halton(len(space), scramble=False).random(count + 1)[1:] if space else []
-        self.starts = [self._at(point) for point in points]
+        self.starts = [self._at(point) for point in _spread(count, len(space))] if space else []
         for name, firsts in start.items():
             for values, value in zip(self.starts, firsts, strict=False):
                 values[name] = _nearest(self.space[name], value)
@@ -96,6 +96,13 @@ def share_of_range(distribution: Any, value: float) -> float:
     scale = math.log if distribution.log else float
     low, high = scale(distribution.low), scale(distribution.high)
     return (scale(value) - low) / (high - low) if high > low else 0.5
+
+
+@functools.cache
+def _spread(count: int, dimensions: int) -> list[np.ndarray]:
+    """A Latin hypercube, from its middle outwards, so that a few trials still try sound values."""
+    cube = qmc.LatinHypercube(dimensions, scramble=False, optimization="random-cd", rng=0)
+    return sorted(cube.random(count), key=lambda point: np.abs(point - 0.5).tolist())
 
 
 def _checkpoints(epoch: int, epochs: int) -> range:

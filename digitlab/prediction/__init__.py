@@ -1,0 +1,1 @@
+"""Read real handwriting: picture, ink, separate digits, redrawn like the training images."""
