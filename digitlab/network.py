@@ -64,7 +64,7 @@ class Network:
     deskew: bool = False
 
     def predict(self, pixels: Any) -> np.ndarray:
-        """The label of each image, given raw pixels as (N, height * width) or (N, height, width)."""
+        """Each image's label, from raw pixels as (N, height * width) or (N, height, width)."""
         return np.array(self.classes)[self.scores(pixels).argmax(axis=1)]
 
     def scores(self, pixels: Any) -> np.ndarray:

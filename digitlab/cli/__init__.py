@@ -35,4 +35,6 @@ def main(arguments: list[str] | None = None) -> None:
     name = parser.parse_args(arguments[:1] or ["--help"]).command
     # Only the chosen command is imported, and it imports its libraries when it runs.
     command = import_module(f"digitlab.cli.{name}")
-    execute(f"digitlab {name}", command.__doc__ or "", command.configure, command.run, arguments[1:])
+    execute(
+        f"digitlab {name}", command.__doc__ or "", command.configure, command.run, arguments[1:]
+    )

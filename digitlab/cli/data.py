@@ -75,6 +75,8 @@ def _facts(dataset: "Dataset") -> dict[str, Any]:
         "image_shape": dataset.image_shape,
         "pixel_range": dataset.pixel_range,
         "class_counts": dict(zip(dataset.classes, counts.tolist(), strict=True)),
-        "in_train_and_test": sum(hash(x.astype(np.float32).tobytes()) in known for x in test.pixels),
+        "in_train_and_test": sum(
+            hash(x.astype(np.float32).tobytes()) in known for x in test.pixels
+        ),
         "fingerprint": dataset.fingerprint,
     }

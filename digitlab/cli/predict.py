@@ -52,7 +52,9 @@ def run(args: argparse.Namespace) -> None:
     read = [x for x in readings if x.problem in (None, BLANK)]
     if args.json:
         print_json([_record(reading, *FIELDS, "truth", "problem") for reading in readings])
-    elif args.csv and len({x.file for x in read}) == 1 and not (read[0].position or read[0].problem):
+    elif (
+        args.csv and len({x.file for x in read}) == 1 and not (read[0].position or read[0].problem)
+    ):
         write_csv(sys.stdout, ["ImageId", "Label"], [(x.row, x.label) for x in read])
     elif args.csv:
         header = *FIELDS, "problem"

@@ -13,7 +13,9 @@ from digitlab.errors import DigitlabError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_id", metavar="RUN_ID", help="from `digitlab runs STUDY --csv` or the UI")
+    parser.add_argument(
+        "run_id", metavar="RUN_ID", help="from `digitlab runs STUDY --csv` or the UI"
+    )
     add_json_option(parser)
     add_data_options(parser, default=None)
 

@@ -77,9 +77,14 @@ def _single(run: "Run") -> dict[str, Any]:
     return {
         "run_id": run.id,
         "data": run.tags["data"],
-        **{name: settings[name] for name in ("backend", "hidden", "learning_rate", "epochs", "seed")},
+        **{
+            name: settings[name]
+            for name in ("backend", "hidden", "learning_rate", "epochs", "seed")
+        },
         "ending": run.ending,
-        **{x: run.metrics.get(x) for x in ("validation_accuracy", "test_accuracy", "train_seconds")},
+        **{
+            x: run.metrics.get(x) for x in ("validation_accuracy", "test_accuracy", "train_seconds")
+        },
     }
 
 

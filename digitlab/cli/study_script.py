@@ -58,7 +58,9 @@ def _run(study: "Study", folder: Path, args: argparse.Namespace) -> None:
             **{name: getattr(args, name) for name in shared},
         )
     except KeyboardInterrupt:
-        raise KeyboardInterrupt("Finished trials are kept: run the same command to resume.") from None
+        raise KeyboardInterrupt(
+            "Finished trials are kept: run the same command to resume."
+        ) from None
     show_report(report, args.json)
 
 

@@ -85,5 +85,7 @@ def _show_result(result: "Result") -> None:
     show_classes(result.test_metrics or result.metrics, result.network.classes)
     ending = "Stopped on a plateau after" if result.ending == "plateau" else "Trained"
     print(f"\n{ending} {len(result.history)} epochs in {result.train_seconds:.1f} s.")
-    print(f"Epoch {result.best_epoch} is kept: {own} accuracy {result.metrics.accuracy:.2%}", end="")
+    print(
+        f"Epoch {result.best_epoch} is kept: {own} accuracy {result.metrics.accuracy:.2%}", end=""
+    )
     print(f", test accuracy {result.test_accuracy:.2%}." if result.test_metrics else ".")

@@ -33,7 +33,9 @@ def run(args: argparse.Namespace) -> None:
     workspace = Workspace()
     view = f"/#/experiments/{latest_experiment_id(workspace)}/runs?workflowType=machine_learning"
     if workspace.on_server:
-        return announce(without_passwords(workspace.uri).replace(":***", "").rstrip("/") + view, args)
+        return announce(
+            without_passwords(workspace.uri).replace(":***", "").rstrip("/") + view, args
+        )
     with listen(args.port) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "mlflow", "server", "--host", LOOPBACK, "--port", str(port)]

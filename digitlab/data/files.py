@@ -27,13 +27,17 @@ IMPOSTORS = {
 
 def words(name: str) -> list[str]:
     """mnist_train.csv, trainingDigits and Xtest each fall into their lower-case words."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<![A-Za-z])([XxYy])(?=[Tt]r|[Tt]e|[Vv]al)", r"\1 ", name)
+    spaced = re.sub(
+        r"(?<=[a-z])(?=[A-Z])|(?<![A-Za-z])([XxYy])(?=[Tt]r|[Tt]e|[Vv]al)", r"\1 ", name
+    )
     return re.findall(r"[^\W_]+", spaced.lower())
 
 
 def role_of(name: str) -> str:
     """The last word that tells decides, as in test_run_train.csv."""
-    found = (role for word in words(name)[::-1] for role, x in ROLES.items() if re.fullmatch(x, word))
+    found = (
+        role for word in words(name)[::-1] for role, x in ROLES.items() if re.fullmatch(x, word)
+    )
     return next(found, "")
 
 
@@ -56,14 +60,16 @@ def is_picture(path: Path) -> bool:
 
 def contents(folder: Path) -> list[Path]:
     """In the order that people count, without what systems and authors leave lying around."""
-    stray = re.compile(r"[.~]|__|(thumbs\.db|desktop\.ini|icon\r)$|readme|licen[sc]e", re.IGNORECASE)
+    stray = re.compile(
+        r"[.~]|__|(thumbs\.db|desktop\.ini|icon\r)$|readme|licen[sc]e", re.IGNORECASE
+    )
     return sorted(
         (path for path in folder.iterdir() if not stray.match(path.name)),
         key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(12), path.name),
     )
 
 
-def open_bytes(path: Path) -> io.BufferedIOBase:
+def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
     """Browsers unpack downloads and keep the name, so the content says if it is gzipped."""
     with path.open("rb") as file:
         return gzip.open(path) if file.read(2) == b"\x1f\x8b" else path.open("rb")

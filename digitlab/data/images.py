@@ -131,7 +131,9 @@ def _shape(origin: Any, found: tuple[int, ...], asked: tuple[int, int] | None) -
     size = "x".join(map(str, found))
     if asked:
         raise DigitlabError(f"{origin} has images of {size} pixels, not {asked[0]}x{asked[1]}")
-    raise DigitlabError(f"{origin} has {size} pixels an image, which is no square: give --image-shape")
+    raise DigitlabError(
+        f"{origin} has {size} pixels an image, which is no square: give --image-shape"
+    )
 
 
 def _bad_labels(labels: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Part the ink into digits, and put them in reading order. Lengths are shares of a digit's height."""
+"""Part the ink into digits, in reading order. Lengths are shares of a digit's height."""
 
 import numpy as np
 from scipy import ndimage

@@ -71,7 +71,9 @@ def create_app(workspace: Workspace) -> FastAPI:
         async for chunk in request.stream():
             content += chunk
             if len(content) > LARGEST_UPLOAD:
-                raise DigitlabError(f"The file is too large: the limit is {LARGEST_UPLOAD // 10**6} MB")
+                raise DigitlabError(
+                    f"The file is too large: the limit is {LARGEST_UPLOAD // 10**6} MB"
+                )
         return await run_in_threadpool(read, bytes(content), model)
 
     return app

@@ -101,11 +101,15 @@ def _files_in(folder: Path) -> Iterator[Path]:
     inside = files.contents(folder)
     has_samples = any(map(is_sample, inside))
     for path in inside:
-        if path.is_dir():
-            yield from _files_in(path) if not path.is_symlink() else ()
-        elif is_sample(path) or path.suffix.lower() in files.OTHER_PICTURES:
-            yield path
-        elif not has_samples and readers.is_data_file(path) and not files.names_labels(path.name):
+        if path.is_dir() and not path.is_symlink():
+            yield from _files_in(path)
+        elif (
+            is_sample(path)
+            or path.suffix.lower() in files.OTHER_PICTURES
+            or (
+                not has_samples and readers.is_data_file(path) and not files.names_labels(path.name)
+            )
+        ):
             yield path
 
 
@@ -125,20 +129,18 @@ def _read_file(path: Path, network: Network, options: Options) -> list[Reading]:
 
 
 def _on_models_scale(images: Images, network: Network) -> np.ndarray:
+    """A file of 0..1, or of dark ink, is brought to the form that the model was trained on."""
     style, found = network.style, pixel_range(images.pixels)
     if found not in USUAL_RANGES:
         return images.pixels
-    paper, ink = paper_and_ink(images.pixels, found)
-    if {paper, ink} == {style.paper, style.ink} and (paper == style.paper or not _sure(images)):
+    paper, ink = found if style.paper < style.ink else found[::-1]
+    rim = np.concatenate([images.pixels[:, [0, -1]], images.pixels[:, :, [0, -1]]], axis=None)
+    if np.mean(rim == np.median(rim)) > 0.5:  # only an even rim tells which shade is paper
+        paper, ink = paper_and_ink(images.pixels, found)
+    if (paper, ink) == (style.paper, style.ink):
         return images.pixels
     darkness = (images.pixels.astype(np.float32) - paper) / (ink - paper)
     return style.paper + (style.ink - style.paper) * darkness
-
-
-def _sure(images: Images) -> bool:
-    """The rim is of one shade, so it is paper. A few busy images must not be taken for negatives."""
-    rim = np.concatenate([images.pixels[:, [0, -1]], images.pixels[:, :, [0, -1]]], axis=None)
-    return bool(np.mean(rim == np.median(rim)) > 0.5)
 
 
 def _readings(
@@ -154,7 +156,8 @@ def _readings(
             float(scores[i, first]),
             classes[second],
             float(scores[i, second]),
-            *places[i],
+            row=places[i][0],
+            position=places[i][1],
             truth=None if truths[i] is None else by_text.get(str(truths[i]), truths[i]),
             scores=scores[i],
             pixels=pixels[i],

@@ -62,4 +62,6 @@ def _as_it_is(picture: Image.Image, style: ImageStyle) -> np.ndarray | None:
     extent = np.array([(darkness > 0.5).any(axis).sum() for axis in (1, 0)]) / style.box
     drift = np.abs(slants(darkness.reshape(1, -1), style.shape)[0, :2] - style.centre).max()
     is_clean = np.percentile(darkness, 10) < 0.05
-    return darkness if is_clean and 0.8 < extent.max() < 1.1 and drift < 1.2 * style.wander else None
+    return (
+        darkness if is_clean and 0.8 < extent.max() < 1.1 and drift < 1.2 * style.wander else None
+    )

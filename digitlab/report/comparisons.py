@@ -60,7 +60,9 @@ def curves(ranking: Ranking) -> Figure:
             epochs = np.arange(1, validation.shape[1] + 1)
             name = _short_name(ranking, setting) if axes is left else None
             axes.plot(epochs, validation.mean(axis=0), ".-", color=colour, label=name, markersize=3)
-            axes.fill_between(epochs, validation.min(0), validation.max(0), color=colour, alpha=0.15)
+            axes.fill_between(
+                epochs, validation.min(0), validation.max(0), color=colour, alpha=0.15
+            )
             training = factor * setting.curves(f"train_{measure}").mean(axis=0)
             axes.plot(epochs, training, "--", color=colour, linewidth=1)
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
@@ -77,7 +79,9 @@ def search_history(ranking: Ranking) -> Figure:
         if runs := [run for run in measured if (run.ending == "pruned") == pruned]:
             numbers = [int(run.tags["trial"]) for run in runs]
             scores = [100 * run.metrics["validation_accuracy"] for run in runs]
-            axes.plot(numbers, scores, marker, color=colour, label="pruned" if pruned else "complete")
+            axes.plot(
+                numbers, scores, marker, color=colour, label="pruned" if pruned else "complete"
+            )
     axes.set(xlabel="trial", ylabel=ACCURACY)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _zoom(axes, ranking)
@@ -107,9 +111,13 @@ def _along_axis(ranking: Ranking) -> Figure:
         places, settings = [x for x, _ in trained], [x for _, x in trained]
         _error_bars(axes, places, settings, fmt="o-", color=colour, label=name or None)
         if lost := [place for place, setting in line if setting.diverged]:
-            look = {"transform": axes.get_xaxis_transform(), "color": colour, "markeredgewidth": 2}
+            look: Any = {
+                "transform": axes.get_xaxis_transform(),
+                "color": colour,
+                "markeredgewidth": 2,
+            }
             axes.plot(lost, [height] * len(lost), "x", label=f"{name} diverged".strip(), **look)
-    best = number(ranking.best, field), 100 * ranking.best.accuracy.mean
+    best: Any = number(ranking.best, field), 100 * ranking.best.accuracy.mean
     axes.plot(*best, "o", markersize=13, color="none", markeredgecolor="black", label="best")
     axes.set(xlabel=TITLES.get(field, field.replace("_", " ")), ylabel=ACCURACY)
     _scale(axes)
@@ -129,7 +137,9 @@ def _side_by_side(ranking: Ranking) -> Figure:
     left.set_yticks(rows, [_short_name(ranking, setting) for setting in settings])
     left.set(xlabel=ACCURACY, ylim=(len(settings) - 0.5, -0.5))
     left.xaxis.set_major_locator(MaxNLocator(5))
-    bars = right.barh(rows, [setting.mean("train_seconds") for setting in settings], 0.5, color=GREY)
+    bars = right.barh(
+        rows, [setting.mean("train_seconds") for setting in settings], 0.5, color=GREY
+    )
     right.bar_label(bars, fmt="%.1f", padding=3)
     right.set(xlabel="training time (s)")
     return figure
@@ -145,7 +155,7 @@ def _mark_rules(axes: Axes, ranking: Ranking, field: str) -> None:
         names[min(values), max(values)].append(rule[:30])
     for (low, high), rules in names.items():
         axes.axvspan(low, high, color=ORANGE, alpha=0.15 if high > low else 0.5, linewidth=1)
-        look = {"rotation": 90, "color": ORANGE, "fontsize": 10, "textcoords": "offset points"}
+        look: Any = {"rotation": 90, "color": ORANGE, "fontsize": 10, "textcoords": "offset points"}
         axes.annotate(", ".join(rules), (high, 0.14), (3, 0), axes.get_xaxis_transform(), **look)
 
 

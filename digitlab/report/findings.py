@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
-from optuna.distributions import CategoricalDistribution
 
 from digitlab.report.wording import listing, name_of, percent, points
 from digitlab.search.design import shown
@@ -86,7 +85,11 @@ def _rules(ranking: Ranking) -> Iterator[str]:
 
 def _size(ranking: Ranking) -> Iterator[str]:
     sizes = sorted(ranking.settings, key=lambda setting: setting.parameters)
-    if ranking.varied != ["hidden"] or len(sizes) < 3 or sizes[-1].parameters < 2 * sizes[0].parameters:
+    if (
+        ranking.varied != ["hidden"]
+        or len(sizes) < 3
+        or sizes[-1].parameters < 2 * sizes[0].parameters
+    ):
         return
     largest = sizes[-1]
     fit = (
@@ -132,7 +135,7 @@ def _duration(ranking: Ranking) -> Iterator[str]:
         if estimate(loss[:, -1] - loss[:, lowest]).is_positive:
             drop = estimate(accuracy[:, peak] - accuracy[:, -1])
             overfitting = (
-                f"Overfitting appears in the validation loss, which rises after epoch {lowest + 1}; "
+                f"Overfitting appears: validation loss rises after epoch {lowest + 1}; "
                 f"by epoch {len(curve)} accuracy is {points(drop)} points below its peak."
             )
         yield (
@@ -145,17 +148,17 @@ def _duration(ranking: Ranking) -> Iterator[str]:
 def _speed(ranking: Ranking) -> Iterator[str]:
     if ranking.varied == ["backend"] and len(ranking.settings) > 1:
         by_time = sorted((x.mean("train_seconds"), x.config.backend) for x in ranking.settings)
-        times = (f"{time:.1f} s with {name} ({time / by_time[0][0]:.1f}x)" for time, name in by_time)
+        times = (
+            f"{time:.1f} s with {name} ({time / by_time[0][0]:.1f}x)" for time, name in by_time
+        )
         yield f"Training takes {listing(times)}."
 
 
 def _edges(ranking: Ranking) -> Iterator[str]:
     best = ranking.best
     for name, distribution in ranking.tuned.items():
-        if isinstance(distribution, CategoricalDistribution):
-            continue
         share = share_of_range(distribution, value := number(best, name) or 0)
-        if share > 1 - EDGE or (share < EDGE and value > 0):
+        if share is not None and (share > 1 - EDGE or (share < EDGE and value > 0)):
             yield _at_edge(best, name, share > 0.5)
     for name in ranking.varied:
         values = [number(setting, name) for setting in ranking.settings + ranking.diverged]
@@ -177,7 +180,9 @@ def _incomplete(ranking: Ranking) -> Iterator[str]:
     if ranking.best.accuracy.count == 1:
         yield "One seed gives no interval, and comparisons allow only for the choice of images."
     smallest = ranking.smallest
-    if any(x not in ranking.contenders for x in ranking.settings[: ranking.settings.index(smallest)]):
+    if any(
+        x not in ranking.contenders for x in ranking.settings[: ranking.settings.index(smallest)]
+    ):
         yield (
             "The smallest network that is not clearly worse owes its place to a wide interval: "
             "one with a higher mean is clearly worse. Raise --seeds before you rely on it."

@@ -19,7 +19,7 @@ def gallery(
     images: Sequence[np.ndarray], titles: Sequence[str], columns: int = 8, **look: Any
 ) -> Figure:
     """Images on a scale from 0 (white) to 1 (black), unless `look` says otherwise."""
-    look = {"cmap": "gray_r", "vmin": 0, "vmax": 1, "interpolation": "nearest"} | look
+    look = {"cmap": "gray_r", "vmin": 0, "vmax": 1, "interpolation": "nearest", **look}
     rows = max(math.ceil(len(images) / columns), 1)
     pitch = 1.15 + 0.22 * max((len(title.splitlines()) for title in titles), default=0)
     figure = new_figure(8, rows * pitch * 8 / (1.1 * columns))

@@ -77,12 +77,16 @@ def summary(ranking: Ranking, setting: Setting) -> dict[str, object]:
 
 
 def columns(ranking: Ranking) -> list[str]:
-    return list(dict.fromkeys([*ranking.varied, "hidden", "learning_rate", "epochs", *ranking.tuned]))
+    return list(
+        dict.fromkeys([*ranking.varied, "hidden", "learning_rate", "epochs", *ranking.tuned])
+    )
 
 
 def _verdict(ranking: Ranking, setting: Setting) -> str:
     if setting.diverged:
-        return f"diverged on {len(setting.diverged)} of {len(setting.diverged + setting.runs)} seeds"
+        return (
+            f"diverged on {len(setting.diverged)} of {len(setting.diverged + setting.runs)} seeds"
+        )
     if setting is ranking.best:
         return "best"
     if setting.shortfall is None:

@@ -32,7 +32,9 @@ class Coordinator:
         workspace = study.workspace
         self.study, self.recorder = study, Recorder(workspace, study.id, dataset)
         self.runs = [run for run in find_runs(workspace, study.id) if "phase" in run.tags]
-        self.plan = Plan(design, dataset, self.runs, partial(curve, workspace, "validation_accuracy"))
+        self.plan = Plan(
+            design, dataset, self.runs, partial(curve, workspace, "validation_accuracy")
+        )
         self.journal = Journal(design, dataset, study, storage, self.runs)
         self.succeeded = any(run.score is not None for run in self.runs)
         self.lost: list[Run] = []  # since this start

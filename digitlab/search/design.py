@@ -58,7 +58,9 @@ class Design:
 
     def groups(self, dataset: Dataset) -> list[Group]:
         """Values that come out equal are merged, and keep the names of all their rules."""
-        axes = [[(name, *x) for x in _resolve(name, self.vary[name], dataset)] for name in self.vary]
+        axes = [
+            [(name, *x) for x in _resolve(name, self.vary[name], dataset)] for name in self.vary
+        ]
         rules: dict[Config, list[str]] = {}
         for combination in itertools.product(*axes):
             config = self.base.replace(**{name: value for name, value, _ in combination})

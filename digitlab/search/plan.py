@@ -113,7 +113,9 @@ class Plan:
             plan.trained = {(setting_key(run.config), run.config.seed) for run in own}
             proposer.history = [run for run in own if run.tags["phase"] == "tune"]
             tried = {int(run.tags["trial"]) for run in proposer.history}
-            plan.untried += [n for n in range(design.trials if design.tune else 0) if n not in tried]
+            plan.untried += [
+                n for n in range(design.trials if design.tune else 0) if n not in tried
+            ]
             self.groups.append(plan)
 
     def next_job(self) -> Job | None:

@@ -91,8 +91,10 @@ def should_prune(judge: optuna.Trial, epoch: int, epochs: int, accuracy: float) 
     return bool(steps) and judge.should_prune()
 
 
-def share_of_range(distribution: Any, value: float) -> float:
+def share_of_range(distribution: Any, value: float) -> float | None:
     """0 at a numeric range's low end and 1 at its high end, on the scale of the search."""
+    if isinstance(distribution, CategoricalDistribution):
+        return None
     scale = math.log if distribution.log else float
     low, high = scale(distribution.low), scale(distribution.high)
     return (scale(value) - low) / (high - low) if high > low else 0.5

@@ -94,7 +94,9 @@ class Ranking:
         self.diverged = [setting for setting in finalists if not setting.runs]
         for setting in self.settings[1:]:
             if seeds := sorted(self.best.correct.keys() & setting.correct.keys()):
-                tables = (np.array([x.correct[seed] for seed in seeds]) for x in (self.best, setting))
+                tables = (
+                    np.array([x.correct[seed] for seed in seeds]) for x in (self.best, setting)
+                )
                 setting.shortfall = shortfall(*tables)
 
     @property

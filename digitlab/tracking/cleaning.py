@@ -51,7 +51,7 @@ def find_spares(workspace: Workspace) -> list[Spare]:
 @explained()
 def remove(workspace: Workspace, spare: Spare) -> None:
     """In an order that never leaves a run pointing at half a model, or files unaccounted for."""
-    client, run = workspace.client, workspace.client.get_run(spare.model.source_run_id)
+    client, run = workspace.client, workspace.client.get_run(spare.model.source_run_id or "")
     if "model_id" in run.data.tags and run.info.lifecycle_stage == "active":
         client.delete_tag(run.info.run_id, "model_id")
     if spare.folder.exists():

@@ -156,7 +156,11 @@ def find_study(workspace: Workspace, name: str | None) -> StoredStudy:
 
 @explained()
 def publish(
-    workspace: Workspace, study: StoredStudy, folder: Path, answer: list[str], metrics: dict[str, float]
+    workspace: Workspace,
+    study: StoredStudy,
+    folder: Path,
+    answer: list[str],
+    metrics: dict[str, float],
 ) -> None:
     """Put a report's files and its answer on the parent run, unless that has been deleted."""
     if parent_id := _parent_id(workspace, study.id):
@@ -176,7 +180,7 @@ def experiment_named(workspace: Workspace, name: str) -> Experiment | None:
 
 
 def _claim(workspace: Workspace, wanted: str, tags: dict[str, str]) -> tuple[Experiment, str]:
-    """The study of this design, or a new one under the first free name; and why, if not `wanted`."""
+    """The study of this design, or a new one under the first free name, with why it moved."""
     names, obstacle = numbered(wanted), ""
     while experiment := experiment_named(workspace, name := next(names)):
         deleted = experiment.lifecycle_stage == "deleted"

@@ -47,7 +47,7 @@ def explained() -> Iterator[None]:
 
 
 class Workspace:
-    """A folder with `mlruns/` and `mlflow.db`. MLFLOW_TRACKING_URI takes the place of the latter."""
+    """A folder with `mlruns/` and `mlflow.db`. MLFLOW_TRACKING_URI replaces the latter."""
 
     @explained()
     def __init__(self, near: Path | None = None) -> None:

@@ -32,8 +32,9 @@ def train(
         model.steps[0] += 1
         steps, warm_up = float(model.steps[0]), 1.0
         if settings.adam:
-            warm_up = math.sqrt(1 - ADAM_BETA_2**steps) / (1 - settings.momentum**steps)
-        loss += settings.l2 / 2 * _descend_all(batch, float32(rate * warm_up), settings, model, pad)
+            warm_up = math.sqrt(1 - ADAM_BETA_2**steps) / (1 - float(settings.momentum) ** steps)
+        squares = _descend_all(batch, float32(rate * warm_up), settings, model, pad)
+        loss += float(settings.l2) / 2 * squares
     return loss
 
 

@@ -47,7 +47,7 @@ def add_scaled(typing: Any, total: Vector, scale: Any, matrix: Any, row: Any, co
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result = args[0]
-        for i, pointer in enumerate(_pieces(context, builder, matrix, *args[2:], total.length)):
+        for i, pointer in enumerate(_pieces(context, builder, matrix, args[2:], total.length)):
             piece = builder.extract_value(result, i)
             piece = _multiply_add(builder, args[1], builder.load(pointer, align=4), piece)
             result = builder.insert_value(result, piece, i)
@@ -61,7 +61,7 @@ def add_to(typing: Any, matrix: Any, row: Any, column: Any, scale: Any, total: V
     """matrix[row, column : column + len(total)] += scale * total"""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for i, pointer in enumerate(_pieces(context, builder, matrix, *args[:3], total.length)):
+        for i, pointer in enumerate(_pieces(context, builder, matrix, args[:3], total.length)):
             piece = builder.extract_value(args[4], i)
             piece = _multiply_add(builder, args[3], piece, builder.load(pointer, align=4))
             builder.store(piece, pointer, align=4)
@@ -74,7 +74,7 @@ def differing(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> An
     """A word whose bit i says whether matrix[row, column + i] != value."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = _pieces(context, builder, matrix, *args[:3], WORD)[0]
+        start = _pieces(context, builder, matrix, args[:3], WORD)[0]
         word = ir.VectorType(ir.FloatType(), WORD)
         floats = builder.load(builder.bitcast(start, word.as_pointer()), align=4)
         bits = builder.fcmp_unordered("!=", floats, _repeat(builder, args[3], WORD))
@@ -89,8 +89,8 @@ def transpose_square(typing: Any, out: Any, matrix: Any, row: Any, column: Any) 
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def line(which: int, top: Any, left: Any, i: int) -> Any:
-            place = signature.args[which], args[which], builder.add(top, top.type(i)), left
-            start = _pieces(context, builder, *place, LANES)[0]
+            place = args[which], builder.add(top, top.type(i)), left
+            start = _pieces(context, builder, signature.args[which], place, LANES)[0]
             return builder.bitcast(start, ir.VectorType(ir.FloatType(), SQUARE).as_pointer())
 
         def swapped(i: int, size: int) -> Any:
@@ -117,10 +117,9 @@ def float_with_bits(typing: Any, bits: Any) -> Any:
     return types.float32(types.int32), emit
 
 
-def _pieces(
-    context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any, length: int
-) -> Any:
+def _pieces(context: Any, builder: Any, kind: Any, place: Any, length: int) -> Any:
     """Pointers to the pieces of a vector in a float32 matrix whose rows are contiguous."""
+    matrix, row, column = place
     array = context.make_array(kind)(context, builder, matrix)
     offset = builder.mul(row, builder.extract_value(array.strides, 0))
     start = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])

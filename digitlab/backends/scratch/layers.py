@@ -51,7 +51,9 @@ def forward_and_back(
         for image in range(first, last):
             fill(errors[layer, image, :width], ZERO)
         error, weights = errors[layer, first:last, :width], model.upper[0, layer, :above, :]
-        add_product(error, ONE, blame[layer + 1, first:last, :], ZERO, pad.everything[:, :], weights)
+        add_product(
+            error, ONE, blame[layer + 1, first:last, :], ZERO, pad.everything[:, :], weights
+        )
         for image in range(first, last):
             delta = deltas[layer, image, :width]
             apply_slope(delta, errors[layer, image], values[layer, image], settings.activation)

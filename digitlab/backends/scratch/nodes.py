@@ -73,7 +73,7 @@ def judge(sums: ndarray, label: int, error: ndarray, delta: ndarray, settings: S
         delta[i] = error[i] = output - target
         if settings.loss == SQUARED_ERROR:
             delta[i] *= output * (ONE - output)
-            loss += error[i] * error[i] / TWO
+            loss += float(error[i] * error[i] / TWO)
         else:
             chance = min(max(output, TINY), 1 - TINY)
             loss -= target * math.log(chance) + (1 - target) * math.log(1 - chance)

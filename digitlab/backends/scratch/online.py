@@ -69,7 +69,9 @@ def _overlaps(block: ndarray, settings: Settings, pad: Scratchpad) -> None:
 
 
 @inlined
-def _descend_upper(t: int, step: float32, settings: Settings, model: Model, pad: Scratchpad) -> None:
+def _descend_upper(
+    t: int, step: float32, settings: Settings, model: Model, pad: Scratchpad
+) -> None:
     for layer in range(1, len(model.sizes)):
         below, width = pad.activations[layer - 1, t], model.widths[layer - 1]
         for node in range(model.sizes[layer]):

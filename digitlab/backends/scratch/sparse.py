@@ -23,7 +23,7 @@ def mark_ink(inputs: ndarray, paper: float32, by_image: ndarray, by_pixel: ndarr
     for image in range(images):
         for band in range(whole):
             by_image[band, image] = differing(inputs, image, band * WORD, paper)
-        rest = 0
+        rest = int64(0)
         for i in range(pixels % WORD):
             rest |= int64(inputs[image, whole * WORD + i] != paper) << i
         by_image[whole, image] = rest

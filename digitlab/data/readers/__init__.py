@@ -48,13 +48,17 @@ def _read_file(path: Path, options: Options) -> Parts:
         if variables := _variables(path):
             if not pairing.has_labels(variables) and (labels := _labels_beside(path)):
                 beside = _variables(labels)
-                variables |= {labels.name: [*beside.values()][0]} if len(beside) == 1 else beside
+                variables |= (
+                    {labels.name: next(iter(beside.values()))} if len(beside) == 1 else beside
+                )
             return pairing.pair(path, variables, options)
         return {"": columns.split(path, text.read(path, options), options)}
     except DigitlabError:
         raise
     except UnicodeDecodeError:
-        raise DigitlabError(f"{path} is no known format, nor UTF-8 text: save it as UTF-8") from None
+        raise DigitlabError(
+            f"{path} is no known format, nor UTF-8 text: save it as UTF-8"
+        ) from None
     except PermissionError:
         raise
     except (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile) as error:

@@ -99,7 +99,9 @@ def _likely_labels(origin: Path | str, table: Table, first: int, options: Option
     if is_image_size(count - 1, shape):
         head, tail = _likeness(table, first, first + 1), _likeness(table, last, last - 1)
         if head > tail and _may_count_rows(table.column(first)):
-            doubt = "its first column could be labels or an index: give --label-column first or none"
+            doubt = (
+                "its first column could be labels or an index: give --label-column first or none"
+            )
         elif head != tail:
             return range(first, first + 1) if head > tail else range(last, last + 1)
         else:

@@ -30,7 +30,9 @@ def find_samples(folder: Path) -> dict[Path, str | None]:
     by_class = {path: x.name for x in inside if x.is_dir() for path in _samples(contents(x))}
     if by_class:
         return dict(by_class)
-    return {path: path.name.split("_")[0] if "_" in path.name else None for path in _samples(inside)}
+    return {
+        path: path.name.split("_")[0] if "_" in path.name else None for path in _samples(inside)
+    }
 
 
 def read(folder: Path, samples: dict[Path, str | None], options: Options) -> Images:
@@ -63,7 +65,9 @@ def read_bitmap(path: Path) -> np.ndarray:
         if not (row := line.strip().strip("\x1a")):
             continue
         if row.strip("01"):
-            raise DigitlabError(f"{path}, line {number}: a text bitmap holds only 0 and 1, in UTF-8")
+            raise DigitlabError(
+                f"{path}, line {number}: a text bitmap holds only 0 and 1, in UTF-8"
+            )
         if rows and len(row) != len(rows[0]):
             raise DigitlabError(f"{path}, line {number}: {len(row)} pixels, not {len(rows[0])}")
         rows.append(row)

@@ -21,7 +21,7 @@ def has_labels(variables: Variables) -> bool:
 def pair(path: Path, variables: Variables, options: Options) -> Parts:
     labels = {name: x for name in variables if (x := _as_labels(name, variables[name])) is not None}
     pictures = {x: array for x, array in variables.items() if array.ndim > 1 and x not in labels}
-    if not pictures and len(variables) == 1 and not names_labels(f"{path.name} {[*variables][0]}"):
+    if not pictures and len(variables) == 1 and not any(map(names_labels, [path.name, *variables])):
         pictures, labels = {name: array.reshape(1, -1) for name, array in variables.items()}, {}
     roles = [role_of(name) for name in pictures]
     if not pictures:
@@ -37,7 +37,9 @@ def pair(path: Path, variables: Variables, options: Options) -> Parts:
         if options.label_column in fitting:
             chosen = [options.label_column]
         if len(chosen) > 1:
-            raise _refusal(path, variables, "several arrays of labels: name one with --label-column")
+            raise _refusal(
+                path, variables, "several arrays of labels: name one with --label-column"
+            )
         if not chosen and any(map(names_labels, own)):
             raise _refusal(path, variables, f"no labels as many as the images in {name}")
         found = labels[chosen[0]] if chosen and options.label_column != "none" else None

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -123,7 +124,7 @@ def _parse(
     texts = [text if separator == "," else text.replace(",", ".") for _, text in block]
     for kind in np.int32, np.float64:  # whole numbers parse twice as fast
         kept: dict[int, list[str]] = {index: [] for index in words}
-        keepers = {index: partial(_keep, column) for index, column in kept.items()}
+        keepers: Any = {index: partial(_keep, column) for index, column in kept.items()}
         try:
             values = np.loadtxt(texts, kind, None, separator, keepers, ndmin=2, quotechar='"')
         except ValueError:

@@ -1,0 +1,150 @@
+"""What digitlab is measured against, each written the way its own users would write it.
+
+Every trainer starts from digitlab's first weights where it can, and returns the seconds of each
+epoch and the test accuracy.
+"""
+
+import os
+import time
+import warnings
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from digitlab import Config
+from digitlab.data.dataset import Dataset
+from digitlab.evaluation import targets_for
+from digitlab.initial import initial_network
+
+Timing = tuple[list[float], float]
+
+
+class Problem:
+    """A config's inputs, targets and first weights, as plain float32 arrays."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        assert dataset.test
+        self.config = config
+        start = initial_network(config, dataset, np.random.default_rng(config.seed).spawn(2)[0])
+        train = dataset.train[dataset.training_rows(config.hold_out)]
+        self.x, self.y, self.weights = start.prepare(train.pixels), train.labels, start.weights
+        self.targets = targets_for(train.labels, len(dataset.classes), config)
+        self.test_x, self.test_y = start.prepare(dataset.test.pixels), dataset.test.labels
+
+    def accuracy(self, outputs: Any) -> float:
+        return float(np.mean(np.asarray(outputs).argmax(axis=1) == self.test_y))
+
+
+def numpy_loop(problem: Problem, precision: type[np.floating]) -> Timing:
+    """The loop of "Make Your Own Neural Network". The book's arrays are float64."""
+    from scipy.special import expit
+
+    first, second = (np.array(w.T, precision, order="C") for w in problem.weights)
+    inputs, targets = problem.x.astype(precision), problem.targets.astype(precision)
+    rate, seconds = problem.config.rate, []
+    for _ in range(problem.config.epochs):
+        started = time.perf_counter()
+        for x, target in zip(inputs, targets, strict=True):
+            hidden = expit(first @ x)
+            output = expit(second @ hidden)
+            error = target - output
+            hidden_error = second.T @ error
+            second += rate * np.outer(error * output * (1 - output), hidden)
+            first += rate * np.outer(hidden_error * hidden * (1 - hidden), x)
+        seconds.append(time.perf_counter() - started)
+    return seconds, problem.accuracy(expit(problem.test_x @ first.T) @ second.T)
+
+
+def jax_scan(problem: Problem) -> Timing:
+    import jax
+
+    def step(weights: Any, sample: Any) -> Any:
+        (first, second), (x, target), rate = weights, sample, problem.config.rate
+        hidden = jax.nn.sigmoid(first @ x)
+        output = jax.nn.sigmoid(second @ hidden)
+        error = target - output
+        first += jax.numpy.outer(rate * (second.T @ error) * hidden * (1 - hidden), x)
+        second += jax.numpy.outer(rate * error * output * (1 - output), hidden)
+        return (first, second), None
+
+    weights = jax.device_put(tuple(np.ascontiguousarray(w.T) for w in problem.weights))
+    samples = jax.device_put((problem.x, problem.targets))
+    epoch = jax.jit(lambda w, x: jax.lax.scan(step, w, x)[0]).lower(weights, samples).compile()
+    seconds = []
+    for _ in range(problem.config.epochs):
+        started = time.perf_counter()
+        weights = jax.block_until_ready(epoch(weights, samples))
+        seconds.append(time.perf_counter() - started)
+    return seconds, problem.accuracy(jax.nn.sigmoid(problem.test_x @ weights[0].T) @ weights[1].T)
+
+
+def sklearn_fit(problem: Problem) -> Timing:
+    model, started = _classifier(problem.config), time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(problem.x, problem.y)
+    each = (time.perf_counter() - started) / model.n_iter_
+    return [each] * model.n_iter_, problem.accuracy(model.predict_proba(problem.test_x))
+
+
+def keras_fit(problem: Problem) -> Timing:
+    import digitlab.backends.keras  # noqa: F401  (it sets TensorFlow's threads for both sides)
+
+    import keras  # isort: skip
+
+    config = problem.config
+    layers = [keras.layers.Dense(size, config.activation) for size in config.hidden]
+    model = keras.Sequential([*layers, keras.layers.Dense(problem.targets.shape[1], "softmax")])
+    model.compile(keras.optimizers.SGD(config.rate, config.momentum), "categorical_crossentropy")
+    marks = [time.perf_counter()]
+    clock = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: marks.append(time.perf_counter())
+    )
+    # The first epoch also traces the graph, so one more is run and that one is left out.
+    model.fit(problem.x, problem.targets, config.batch_size, config.epochs + 1, 0, [clock])
+    seconds = [after - before for before, after in pairwise(marks[1:])]
+    return seconds, problem.accuracy(model(problem.test_x))
+
+
+def handwritten_study(
+    config: Config, dataset: Dataset, grid: dict[str, list], folder: str
+) -> float:
+    """Optuna, MLPClassifier and MLflow as their tutorials join them. Returns the best accuracy."""
+    import digitlab.tracking  # noqa: F401  (it turns MLflow's telemetry off)
+
+    import mlflow.sklearn  # isort: skip
+    import optuna  # isort: skip
+
+    os.chdir(folder)
+    mlflow.set_tracking_uri("sqlite:///mlflow.db")
+    problem, validation = Problem(config, dataset), dataset.validation
+
+    def objective(trial: optuna.Trial) -> float:
+        values = {name: trial.suggest_categorical(name, grid[name]) for name in grid}
+        with mlflow.start_run(), warnings.catch_warnings(action="ignore"):
+            model = _classifier(config.replace(**values)).fit(problem.x, problem.y)
+            accuracy = model.score(validation.pixels / np.float32(255), validation.labels)
+            mlflow.log_params(values)
+            mlflow.log_metric("validation_accuracy", accuracy)
+            mlflow.sklearn.log_model(model, name="model", serialization_format="cloudpickle")
+        return accuracy
+
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.GridSampler(grid))
+    study.optimize(objective)
+    return study.best_value
+
+
+def _classifier(config: Config) -> Any:
+    from sklearn.neural_network import MLPClassifier
+
+    return MLPClassifier(
+        config.hidden,
+        config.activation.replace("sigmoid", "logistic"),
+        solver=config.optimizer,
+        alpha=config.l2,
+        batch_size=config.batch_size,
+        learning_rate_init=config.rate,
+        nesterovs_momentum=False,
+        max_iter=config.epochs,
+        random_state=config.seed,
+    )
