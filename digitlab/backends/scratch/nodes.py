@@ -76,7 +76,7 @@ def judge(sums: ndarray, label: int, error: ndarray, delta: ndarray, settings: S
             loss += float(error[i] * error[i] / TWO)
         else:
             chance = min(max(output, TINY), 1 - TINY)
-            loss -= target * math.log(chance) + (1 - target) * math.log(1 - chance)
+            loss -= float(target * math.log(chance) + (1 - target) * math.log(1 - chance))
     return loss
 
 

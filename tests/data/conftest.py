@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+
+
+@pytest.fixture(scope="session")
+def sample(mnist):
+    """Sixty images as (N, 28, 28), and their labels."""
+    return mnist.train.pixels[:60].reshape(-1, 28, 28), mnist.train.labels[:60]
+
+
+@pytest.fixture
+def reads_as_sample(sample):
+    from digitlab import load_data
+
+    def check(*source, **options):
+        found, expected = load_data(*source, **options), load_data(sample)
+        assert np.array_equal(found.train.labels, expected.train.labels)
+        return found.fingerprint == expected.fingerprint
+
+    return check

@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from digitlab import Config
+from digitlab.evaluation import evaluate
+from digitlab.network import softmax
+
+
+def test_metrics_agree_with_scikit_learn():
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 5, 300)
+    outputs = softmax(random.normal(size=(300, 5)) + 2 * np.eye(5)[labels])
+    marks, predicted = evaluate(outputs, labels, Config()), outputs.argmax(axis=1)
+    assert marks.accuracy == metrics.accuracy_score(labels, predicted)
+    assert marks.loss == pytest.approx(metrics.log_loss(labels, outputs))
+    assert marks.exact_match == metrics.accuracy_score(np.eye(5)[labels], outputs > 0.5)
+    assert np.array_equal(marks.confusion, metrics.confusion_matrix(labels, predicted))
+    assert marks.recall == pytest.approx(metrics.recall_score(labels, predicted, average=None))
+    assert marks.precision == pytest.approx(
+        metrics.precision_score(labels, predicted, average=None)
+    )
