@@ -35,7 +35,9 @@ def random_warps(
 ) -> Warps:
     """Draw a warp for each row of `slants`. At strength 0 it only straightens."""
     count, sides = len(slants), np.array(shape)
-    noise = affine * random.standard_normal((6, count))
+    # One draw, an image after another, so that the size of a backend's blocks changes nothing.
+    draws = random.standard_normal((count, 6 + 2 * KNOTS**2), float32)
+    noise = affine * draws[:, :6].T
     turn, shear = TURN * noise[0], SHEAR * noise[1]
     tall, wide = np.exp(STRETCH * noise[2:4])
     shift_y, shift_x = SHIFT * sides[:, None] * noise[4:]
@@ -45,8 +47,8 @@ def random_warps(
     maps = np.stack([y, x], axis=1)
     maps[:, :, 2] += slants[:, :2]
 
-    knots = random.standard_normal((count, 2, KNOTS, KNOTS), float32)
-    knots *= (elastic * BEND * sides).astype(float32)[:, None, None]
+    knots = draws[:, 6:].reshape(count, 2, KNOTS, KNOTS)
+    knots = knots * (elastic * BEND * sides).astype(float32)[:, None, None]
     return Warps(
         affine=maps.astype(float32),
         pulls=_blend(shape[0]).T @ knots,

@@ -97,9 +97,13 @@ def test_the_kernels_equal_the_reference(config, stepping, shape, images, classe
         assert fast.train(inputs, labels, rate) == pytest.approx(
             slow.train(inputs, labels, rate), 1e-4
         )
-    for ours, theirs in zip(sum(fast.parameters(), ()), sum(slow.parameters(), ()), strict=True):
-        # Adam scales a gradient near zero up to a full step, and its rounding error with it.
-        np.testing.assert_allclose(ours, theirs, atol=1e-4 if config.optimizer == "adam" else 2e-6)
+    # Rounding can flip a ReLU that is about zero, and Adam scales up a gradient that is.
+    tolerance = 0.02 if config.activation == "relu" or config.optimizer == "adam" else 0.001
+    arrays = (
+        sum(x, ()) for x in (fast.parameters(), slow.parameters(), (start.weights, start.biases))
+    )
+    for ours, theirs, before in zip(*arrays, strict=True):
+        assert np.abs(ours - theirs).mean() <= tolerance * np.abs(theirs - before).mean() + 1e-7
 
 
 def test_the_kernels_need_no_special_instructions(tmp_path, monkeypatch):

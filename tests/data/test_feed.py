@@ -33,3 +33,8 @@ def test_distortions_are_fresh_and_mild(mnist, kind):
     assert np.abs(first - second).max(axis=1).min() > 0.1
     assert 0.6 < np.corrcoef(first.ravel(), plain.ravel())[0, 1] < 0.97
     assert first.sum() == pytest.approx(plain.sum(), 0.05)
+
+
+def test_the_size_of_the_blocks_changes_nothing(mnist):
+    small, large = (epochs(mnist, size, affine=1, elastic=1)[2] for size in (16, 64))
+    assert np.array_equal(small, large)
