@@ -81,11 +81,11 @@ def background(*arguments, **options):
                         each.kill()
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=120, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.02)
+        time.sleep(pause)
     return found
 
 

@@ -104,13 +104,10 @@ def _print_marks(labelled: list["Reading"]) -> None:
 def _draw_preview(readings: list["Reading"], network: "Network", path: Path) -> None:
     import numpy as np
 
-    from digitlab.errors import DigitlabError
     from digitlab.prediction.reading import picture_in, seen_by
     from digitlab.report.canvas import save
     from digitlab.report.galleries import gallery
 
-    if path.resolve() in {Path(reading.file).resolve() for reading in readings}:
-        raise DigitlabError(f"{path} is one of the pictures: give --preview another name")
     images, titles = [], []
     for reading in [x for x in readings if x.pixels is not None][:PREVIEWED]:
         original = network.style.darkness(np.asarray(reading.pixels))

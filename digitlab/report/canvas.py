@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from digitlab.errors import DigitlabError
 from digitlab.whole_files import written_whole
 
+SIGNATURE = "digitlab"
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#6b7280"
 COLOURS = BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9"  # Okabe and Ito's
 
@@ -37,7 +38,10 @@ def new_figure(width: float = 8, height: float = 4.2) -> Figure:
 
 
 def save(figure: Figure, path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):
+    if path.suffix.lower() != ".png":
         raise DigitlabError(f"{path} is no name for a picture: end it in .png")
+    # `--preview *.png` would name one of the user's own pictures.
+    if path.exists() and SIGNATURE.encode() not in path.read_bytes()[:200]:
+        raise DigitlabError(f"{path} exists and is no earlier preview: choose another name")
     with styled(), written_whole(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower())
+        figure.savefig(file, format="png", metadata={"Software": SIGNATURE})

@@ -1,0 +1,117 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from digitlab import predict
+from digitlab.prediction.reading import find_network
+from tests.helpers import command
+from tests.prediction.handwriting import STROKES, photographed, ruled, write
+
+CLEAR = 0, 0, 0, 0
+KINDS = {
+    "plain": {},
+    "chalk": {"ink": "white", "paper": "darkgreen"},
+    "hairline": {"pen": 1},
+    "marker": {"pen": 40},
+    "pale yellow": {"ink": "yellow"},
+    "red on green": {"ink": (200, 60, 60), "paper": (60, 140, 60)},
+    "transparent": {"paper": CLEAR},
+    "white on transparent": {"ink": "white", "paper": CLEAR},
+    "small in a corner": {"size": (3000, 2000), "height": 120, "pen": 6, "at": (2700, 100)},
+    "thumbnail": {"size": (20, 24), "height": 18, "pen": 2, "at": (3, 3)},
+    "cropped tight": {"size": (180, 246), "at": (4, 3), "pen": 8},
+    "shadow": {"paper": photographed(shadow=True), "ink": (30, 30, 70), "pen": 5},
+    "ruled": {"paper": ruled((110, 130, 190), tilt=15), "pen": 5},
+    "squared": {"paper": ruled((100, 100, 100), squared=True), "ink": "navy", "pen": 5},
+    "ruled in ink": {"paper": ruled("black"), "pen": 6},
+}
+
+
+@pytest.fixture
+def read(champion):
+    network = find_network(None)
+
+    def labels(picture, name="p.png", **options):
+        picture.save(name, **options)
+        return [reading.problem or reading.label for reading in predict(name, network)]
+
+    return labels
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_pictures_need_no_editing(kind, read):
+    assert [read(write(str(x), **KINDS[kind])) for x in STROKES] == [[x] for x in STROKES]
+
+
+def test_formats_depths_and_exif(read):
+    picture = write("4").convert("RGB")
+    for name in "p.jpg", "p.bmp", "p.webp", "p.GIF":
+        assert read(picture, name) == [4]
+    assert read(picture.convert("CMYK"), "p.jpg") == [4]
+    assert read(Image.fromarray(np.asarray(picture.convert("L"), np.uint16) * 200 + 9000)) == [4]
+    (exif := Image.Exif())[0x112] = 6
+    assert read(picture.rotate(90), "p.jpg", exif=exif) == [4]
+
+
+def test_several_digits_are_read_in_order(read):
+    assert read(write("2057 1415", (800, 600), 110, 6, (40, 40))) == [2, 0, 5, 7, 1, 4, 1, 5]
+    assert "p.png reads 2057 / 1415" in command("predict", "p.png").out
+
+
+@pytest.mark.parametrize(
+    "paper",
+    ["white", "black", CLEAR, photographed(), photographed(shadow=True), ruled("grey", True)],
+)
+def test_bare_paper_is_blank(paper, read):
+    assert read(write("", paper=paper)) == ["blank"]
+
+
+def test_a_training_image_is_read_as_it_is(read, mnist):
+    for pixels in mnist.test.pixels[:5].reshape(-1, 28, 28):
+        read(Image.fromarray(255 - pixels))
+        np.testing.assert_allclose(predict("p.png")[0].pixels, pixels, atol=0.01)
+
+
+def test_a_bitmap_of_another_size_is_redrawn(champion):
+    bits = np.asarray(write("2", (32, 32), 28, 4, (6, 2)).convert("L")) < 128
+    np.savetxt("2_0.txt", bits, "%d", "")
+    assert "Accuracy: 100.00% (1 of 1)" in command("predict", "2_0.txt").out
+
+
+def test_bad_files_are_named_and_stop_nothing(champion):
+    (folder := champion / "scans").mkdir()
+    write("7").save(folder / "good.png")
+    png = (folder / "good.png").read_bytes()
+    header = b"IHDR" + struct.pack(">II", 13_000, 13_000) + png[24:29]
+    huge = png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+    for name, content in {"cut.png": png[:200], "huge.png": huge, "text.jpg": b"no"}.items():
+        (folder / name).write_bytes(content)
+    outcome = command("predict", folder, "missing.png", "--json")
+    assert [x["label"] for x in outcome.json] == [None, 7, None, None, None]
+    assert outcome.code == 1
+    for phrase in "cut.png", "huge.png is too large", "text.jpg is no picture", "missing.png":
+        assert phrase in outcome.err
+
+
+def test_tables_get_kaggles_form_and_labelled_ones_an_accuracy(champion, mnist):
+    test = mnist.test[:40]
+    expected = find_network(None).predict(test.pixels)
+    lines = ["ImageId,Label", *(f"{n},{label}" for n, label in enumerate(expected, 1))]
+    for pixels in test.pixels, test.pixels / 255, 255 - test.pixels:
+        np.savetxt("t.csv", pixels, "%.7g", ",")
+        assert command("predict", "t.csv", "--csv").out.split() == lines
+    np.savetxt("t.csv", np.c_[test.labels, test.pixels], "%d", ",")
+    assert f"Accuracy: {np.mean(expected == test.labels):.2%}" in command("predict", "t.csv").out
+
+
+def test_the_preview_is_drawn_but_never_over_a_picture(champion):
+    write("5").save("mine.png")
+    write("2").save("other.png")
+    before = (champion / "mine.png").read_bytes()
+    assert command("predict", "mine.png", "--preview").code == 0
+    assert np.asarray(Image.open("preview.png")).std() > 10
+    assert command("predict", "--preview", "mine.png", "other.png").refused("mine.png")
+    assert (champion / "mine.png").read_bytes() == before

@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import pytest
+from optuna.distributions import FloatDistribution
+
+from digitlab import Config, DigitlabError, Study
+from digitlab.search import rules
+from tests.helpers import SMALL_STUDY
+
+
+def test_the_rules_give_the_tutorials_sizes_on_mnist(mnist):
+    thumbs = [rules.log2_inputs, *rules.sqrt_plus(range(10))]
+    thumbs += [rules.geometric_mean, rules.halfway, rules.two_thirds]
+    groups = Study("s", vary={"hidden": thumbs}).groups(mnist)
+    assert [group.config.hidden[0] for group in groups] == [10, *range(28, 38), 89, 397, 533]
+
+
+def test_equal_sizes_are_merged_under_all_their_rules(digits):
+    def tenth(inputs, outputs):
+        return inputs / 10
+
+    [group] = Study("s", vary={"hidden": [6, rules.log2_inputs, tenth]}).groups(digits)
+    assert (group.label, group.rules) == ("hidden=6", ("log2(in)", "tenth"))
+
+
+def test_identity_follows_the_data_and_the_space_but_not_the_budget(digits):
+    identity = SMALL_STUDY.identity(digits)
+    assert replace(SMALL_STUDY, trials=9, seeds=9, finalists=2).identity(digits) == identity
+    others = [
+        SMALL_STUDY.identity(replace(digits, training_limit=100)),
+        SMALL_STUDY.identity(replace(digits, train=digits.train[1:])),
+        replace(SMALL_STUDY, base=Config(l2=1)).identity(digits),
+        replace(SMALL_STUDY, vary={"hidden": [5]}).identity(digits),
+        replace(SMALL_STUDY, tune={"learning_rate": FloatDistribution(0.1, 1)}).identity(digits),
+    ]
+    assert len({identity, *others}) == 6
+
+
+def test_identity_never_moves(digits):
+    """Else a study of an earlier release would start over under a new name."""
+    assert SMALL_STUDY.identity(digits) == "4de0a37103a1458b"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"vary": {"hidden": [lambda inputs, outputs: 0]}}, r"<lambda>\(64, 10\) failed: hidden"),
+        ({"vary": {"hidden": 100}}, "give a list"),
+        ({"vary": {"hiden": [1]}}, "did you mean 'hidden'"),
+        ({"vary": {"seed": [1]}}, "sets seed"),
+        ({"vary": {"learning_rate": [1]}}, "both varied and tuned"),
+        ({"tune": {"l2": (0, 1)}}, "give an Optuna distribution"),
+        ({"tune": {"l2": FloatDistribution(-1, 1)}}, "l2 can't be -1"),
+        ({"start": {"l2": [1]}}, "tune it too"),
+        ({"vary": {"hidden": [10**9]}}, "memory"),
+        ({"seeds": 0}, "seeds can't be 0"),
+    ],
+)
+def test_a_bad_design_is_refused_before_anything_is_stored(change, message, digits, empty_folder):
+    with pytest.raises(DigitlabError, match=message):
+        replace(SMALL_STUDY, **change).run(digits)
+    assert not list(empty_folder.iterdir())

@@ -1,0 +1,139 @@
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import alembic.command
+import pytest
+from alembic.script import ScriptDirectory
+from mlflow.store.db import utils as schema
+
+from digitlab.tracking import database
+from digitlab.tracking.workspace import Workspace
+from tests.helpers import SMALL_STUDY, Outcome, command, contents, need, python
+from tests.stores import assert_whole, children, finished, mlflow_runs
+
+TRAIN = "train", "--data", "digits", "--epochs", 2, "--json"
+
+
+def test_the_root_is_the_nearest_folder_with_mlruns(studied, tmp_path, monkeypatch):
+    monkeypatch.delenv("DIGITLAB_WORKSPACE")
+    (inner := studied / "a" / "b").mkdir(parents=True)
+    monkeypatch.chdir(inner)
+    assert Workspace().root == studied
+    monkeypatch.chdir(tmp_path)
+    assert Workspace(near=inner).root == studied
+
+
+@pytest.mark.parametrize("place", ["my lab 手写数字", "100%20 sure #1?"])
+def test_a_copy_works_and_leaves_the_original_alone(place, studied, digits, tmp_path, monkeypatch):
+    command("data", "digits", "--export", "own.npz")
+    run_id = command(*TRAIN, "--data", "own.npz").json["run_id"]
+    first = command("register", "--json").json
+    before = contents(studied)
+    monkeypatch.setenv(
+        "DIGITLAB_WORKSPACE", str(copy := shutil.copytree(studied, tmp_path / place))
+    )
+    monkeypatch.chdir(copy)
+
+    SMALL_STUDY.run(digits, name="small", seeds=4, workers=1)
+    assert "Removed 9 models" in command("clean", "--yes").out
+    assert contents(studied) == before
+    shutil.rmtree(studied)
+    assert command("rerun", run_id, "--json").json["matches"]
+    assert f"{first['test_accuracy']:.2%}" in command("predict", "own.npz").out
+    assert not studied.exists()
+    assert {path.name for path in tmp_path.iterdir()} == {place}
+
+
+def test_a_newer_format_is_refused_untouched(studied):
+    (studied / "mlruns" / "workspace.json").write_text('{"format": 2}')
+    before = contents(studied)
+    assert command(*TRAIN).refused("format 2", "upgrade digitlab")
+    assert contents(studied) == before
+
+
+def test_a_newer_schema_is_refused_untouched(studied):
+    with closing(sqlite3.connect("mlflow.db")) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = 'future'")
+    before = contents(studied)
+    assert command(*TRAIN).refused("newer MLflow")
+    assert contents(studied) == before
+
+
+def test_an_older_schema_is_upgraded_after_a_backup(studied):
+    config = schema._get_alembic_config(database.url_of(studied / "mlflow.db"))
+    older = list(ScriptDirectory.from_config(config).walk_revisions())[2].revision
+    alembic.command.downgrade(config, older)
+    before = (studied / "mlflow.db").read_bytes()
+    assert command("register", "--json").json["champion"]
+    assert (studied / f"mlflow.db.{older}.backup").read_bytes() == before
+    assert_whole("small", 18)
+
+
+def test_a_damaged_database_is_named_and_kept(workspace):
+    (workspace / "mlflow.db").write_text("not a database, but somebody's")
+    assert command("runs").refused("not a database")
+    assert (workspace / "mlflow.db").read_text().endswith("somebody's")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it uses POSIX permissions")
+def test_a_read_only_workspace_can_be_read_and_refuses_training(studied):
+    Workspace()
+    program = [sys.executable, "-m", "digitlab"]
+    if os.geteuid() == 0:  # root must give up its right to ignore permissions
+        program[:0] = need(shutil.which("setpriv"), "setpriv"), "--bounding-set=-dac_override"
+    before = contents(studied)
+    subprocess.run(["chmod", "-R", "a-w", studied], check=True)
+    runs, train = (
+        subprocess.run([*program, *map(str, x)], capture_output=True, text=True)
+        for x in (["runs", "small"], TRAIN)
+    )
+    subprocess.run(["chmod", "-R", "u+w", studied], check=True)
+    assert "log2(in)" in runs.stdout
+    assert Outcome(train.returncode, "", train.stderr).refused("Permission denied")
+    assert "epoch 1" not in train.stderr
+    assert contents(studied) == before
+
+
+def test_deleted_runs_break_nothing(studied, digits):
+    client, best = Workspace().client, command("report", "--json").json["best"]["run_id"]
+    [parent] = {run.info.run_id for run in mlflow_runs("small")} - finished("small")
+    trial = next(run.info.run_id for run in children("small") if run.data.tags["phase"] == "tune")
+    for run_id in best, parent, trial:
+        client.delete_run(run_id)
+    assert command("report", "--json").json["best"]["run_id"] != best
+    assert command("register", best).refused("deleted")
+    assert command("register", "--json").json["champion"]
+    SMALL_STUDY.run(digits, name="small", workers=1)
+    assert len(finished("small")) >= 18
+
+
+def test_a_deleted_experiment_breaks_nothing(studied, digits, capsys):
+    command(*TRAIN)
+    command("register")
+    client = Workspace().client
+    for name in "small", "train":
+        client.delete_experiment(client.get_experiment_by_name(name).experiment_id)
+    assert command("report").refused("no study yet")
+    assert command(*TRAIN).code == 0
+    report = SMALL_STUDY.run(digits, name="small", trials=1, seeds=1, workers=1)
+    assert report.ranking.study.name == "small-2"
+    assert "small was deleted" in capsys.readouterr().err
+    assert command("register", "--json").json["version"] == 2
+
+
+def test_nothing_connects_to_another_machine(workspace):
+    code = """import os, sys
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        os._exit(99)
+sys.addaudithook(refuse)
+from digitlab.cli import main
+main(["train", "--epochs", "1", "--hidden", "8"]); main(["register"]); main(["runs"])"""
+    # MLflow keeps quiet of its own accord where it sees one of these.
+    hints = "MLFLOW", "CI", "PYTEST", "GITHUB", "DO_NOT_TRACK"
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(hints)}
+    assert python("-c", code, env=plain).code == 0
