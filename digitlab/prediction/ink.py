@@ -1,5 +1,7 @@
 """Find the ink in a picture, whatever the paper, the light and the pen."""
 
+from typing import Literal
+
 import numpy as np
 from PIL import Image
 from scipy import ndimage
@@ -8,6 +10,7 @@ from skimage.filters import apply_hysteresis_threshold
 from digitlab.prediction.ruling import without_ruling
 
 LONGEST, SHORTEST = 1000, 160  # pictures are brought to a longer side between these, in pixels
+TIGHT = 0.75  # the share of a picture's height that ink fills in a tight crop
 FAINTEST = 6  # of 255 shades: ink stands out from its paper by at least this
 ABOVE_GRAIN = 5  # and by this many standard deviations of the paper's grain
 
@@ -17,10 +20,17 @@ def find_ink(picture: Image.Image) -> np.ndarray:
     if (growth := SHORTEST / max(picture.size)) > 1:
         size = round(picture.width * growth), round(picture.height * growth)
         picture = picture.resize(size, Image.Resampling.BICUBIC)
-    side = max(picture.size)
-    shade = ndimage.gaussian_filter(_towards_ink(picture), 0.5 + side / 1500)
+    shade = ndimage.gaussian_filter(_towards_ink(picture), 0.5 + max(picture.size) / 1500)
+    ink = _ink_in(shade, beyond="edge")
+    # A shadow goes on beyond the edge. In a tight crop, what lies along the edge is a stroke.
+    return _ink_in(shade, beyond="reflect") if ink.any(axis=1).mean() > TIGHT else ink
+
+
+def _ink_in(shade: np.ndarray, beyond: Literal["edge", "reflect"]) -> np.ndarray:
     # An opening wipes out whatever is thinner than it, and leaves the paper with its shadows.
-    ink = shade - ndimage.grey_opening(shade, size=side // 3)
+    reach = max(shade.shape) // 3
+    paper = ndimage.grey_opening(np.pad(shade, reach, beyond), size=reach)
+    ink = shade - paper[reach:-reach, reach:-reach]
     ink -= np.median(ink)
     floor = max(FAINTEST, ABOVE_GRAIN * 1.48 * float(np.median(np.abs(ink))))
 

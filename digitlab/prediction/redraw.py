@@ -11,6 +11,7 @@ from digitlab.prediction.ink import find_ink
 from digitlab.prediction.layout import find_digits
 
 FINE = 8  # strokes are drawn this many times larger, then shrunk, which softens their edges
+LIGHTER = 0.8  # a round pen with hard edges looks heavier than a scanned stroke of its width
 
 
 def prepare(picture: Image.Image, style: ImageStyle) -> list[list[np.ndarray]]:
@@ -25,7 +26,7 @@ def prepare(picture: Image.Image, style: ImageStyle) -> list[list[np.ndarray]]:
 
 def redraw(mask: np.ndarray, style: ImageStyle) -> np.ndarray:
     """The same lines with the training set's pen, box and centre; 0 is paper and 1 is ink."""
-    pen, box = FINE * style.stroke, FINE * np.array(style.box)
+    pen, box = FINE * LIGHTER * style.stroke, FINE * np.array(style.box)
     spine = skeletonize(np.pad(mask, 1))
     own_pen = min(mask.sum() / max(spine.sum(), 1), min(mask.shape))
     # The middle of the strokes is scaled, since the pen's width is added around it.

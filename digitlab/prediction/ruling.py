@@ -13,18 +13,29 @@ def without_ruling(ink: np.ndarray, faint: float) -> np.ndarray:
     """`ink` is each pixel's darkness, and `faint` the darkness from which a line is seen."""
     marked = ink > faint
     across, down = _lines(marked), _lines(marked.T).T
-    lines = across | down
-    if not (lines & marked).any():
+    if not (lines := across | down).any():
         return ink
-    count = ndimage.label(across)[1] + ndimage.label(down)[1]
-    level = np.percentile(ink[lines & marked], 80)
-    if count < 3 and level > 0.7 * ink.max() and _is_cropped_tight(marked, lines):
-        return ink  # the stem of a 1 or the bar of a 7
+    rest = (marked & ~lines).any(axis=1)
+    is_own_stroke = (  # the stem of a 1 or the bar of a 4, where the picture is cropped tight
+        ndimage.label(across)[1] + ndimage.label(down)[1] < 3
+        and np.percentile(ink[lines], 80) > 0.5 * ink.max()
+        and (rest.mean() < 0.1 or rest[: len(rest) // 10].any())
+    )
+    return ink if is_own_stroke else _erase(_erase(ink, across).T, down.T).T
 
-    # A pen that is darker than the print stays. Else a stroke is joined again across the gap.
-    cleaned = np.where(lines & (ink < 1.4 * level), 0, ink)
-    gap = 2 * int(ndimage.distance_transform_cdt(lines).max()) + 3
-    return np.where(lines, np.minimum(ink, ndimage.grey_closing(cleaned, size=gap)), ink)
+
+def _erase(ink: np.ndarray, zones: np.ndarray) -> np.ndarray:
+    """In the zones of level lines, keep only what is darker or thicker than the print."""
+    numbered, count = ndimage.label(zones)
+    for number in range(1, count + 1):
+        zone = numbered == number
+        columns = np.where(zone, ink, 0)
+        level = np.median(columns.max(axis=0))
+        thickness = int(np.median((columns > level / 2).sum(axis=0)))
+        thick = ndimage.grey_opening(ink, size=(thickness + 3, 1))
+        kept = np.where(ink > 1.5 * level, ink, np.where(thick > 0.6 * level, thick, 0))
+        ink = np.where(zone, kept, ink)
+    return ink
 
 
 def _lines(marked: np.ndarray) -> np.ndarray:
@@ -42,10 +53,3 @@ def _lines(marked: np.ndarray) -> np.ndarray:
         if thick[line].mean() < 0.4:
             zones[line] = True
     return ndimage.maximum_filter1d(zones, 3, axis=0)
-
-
-def _is_cropped_tight(marked: np.ndarray, lines: np.ndarray) -> bool:
-    """The ink is one digit that fills the picture, or there is nothing but the line."""
-    rest = marked & ~lines
-    fills = rest.any(axis=1).mean() > 0.85
-    return bool(fills or rest.sum() < 0.1 * marked.sum())

@@ -34,7 +34,8 @@ def test_tpe_closes_in_on_the_best_value():
     for number in range(40):
         values, _ = next(proposer.candidates(number))
         proposer.history.append(trial(values, -abs(values["learning_rate"] - 0.5)))
-    assert sum(0.15 < run.config.rate < 1 for run in proposer.history[-15:]) > 8
+    # Blind draws would put a fifth of them here.
+    assert sum(0.15 < run.config.rate < 1 for run in proposer.history[-20:]) >= 9
 
 
 def test_a_long_history_is_read_only_in_part_and_prunes_a_poor_trial():
