@@ -11,7 +11,7 @@ study = Study(
     tune={
         "hidden": IntDistribution(10, 1000, log=True),
         "learning_rate": FloatDistribution(0.02, 0.5, log=True),
-        "epochs": IntDistribution(5, 20),
+        "epochs": IntDistribution(5, 15),
         "deskew": CategoricalDistribution([True, False]),
         "affine": FloatDistribution(0, 1.5, step=0.25),
         "elastic": FloatDistribution(0, 1.5, step=0.25),

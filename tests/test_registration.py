@@ -44,7 +44,7 @@ def test_a_model_without_the_same_validation_data_needs_force(workspace):
 
 
 def test_smallest_takes_the_smallest_that_is_not_clearly_worse(studied):
-    rows = [row for row in command("runs", "small", "--json").json if not row["clearly_worse"]]
+    rows = [row for row in command("runs", "small", "--json").json if "worse" not in row["verdict"]]
     assert register("--smallest")["run_id"] == min(rows, key=lambda x: x["parameters"])["run_id"]
 
 

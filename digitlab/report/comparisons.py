@@ -171,7 +171,11 @@ def _means(settings: Sequence[Setting]) -> tuple[list[float], list[float]]:
 
 
 def _error_bars(axes: Axes, places: list[Any], settings: list[Setting], **look: Any) -> None:
-    axes.errorbar(places, *_means(settings), capsize=2, markersize=4, **{"color": BLUE, **look})
+    """A point below the plot gets no bar, since the bar alone would reach into it."""
+    means, margins = _means(settings)
+    floor = max(means, default=0) - FAR_BELOW
+    margins = [margin * (mean > floor) for mean, margin in zip(means, margins, strict=True)]
+    axes.errorbar(places, means, margins, capsize=2, markersize=4, **{"color": BLUE, **look})
 
 
 def _scale(axes: Axes) -> None:

@@ -43,18 +43,17 @@ def _rivals(ranking: Ranking) -> Iterator[str]:
     if ranking.varied and len(others) < FEW:
         for setting in others:
             if gap := setting.shortfall:
-                verdict = "clearly worse" if gap.is_clear else "no clear difference"
                 yield (
                     f"With {_name(ranking, setting)} it is {setting.accuracy.mean:.2%}, "
-                    f"{points(gap.seeds)} points less: {verdict}."
+                    f"{points(gap.seeds)} points less: {gap.verdict}."
                 )
     elif tied and ranking.varied:
         names = listing(f"({x})" if "," in (x := _name(ranking, s)) else x for s in tied)
         yield f"There is no clear difference between that and {names}."
     elif tied:
-        yield f"There is no clear difference between that and {len(tied)} other finalist(s)."
+        yield f"There is no clear difference between that and {len(tied)} of the other finalists."
     elif others:
-        yield "Every other finalist is clearly worse."
+        yield "Every other finalist is worse."
     smallest = ranking.smallest
     if smallest.parameters < 0.9 * ranking.best.parameters and smallest.shortfall:
         yield (
@@ -99,7 +98,7 @@ def _size(ranking: Ranking) -> Iterator[str]:
     if largest in ranking.contenders:
         yield f"Size brings no overfitting that hurts: {fit}, and no smaller one is clearly better."
     elif largest.mean("train_accuracy") >= ranking.best.mean("train_accuracy"):
-        yield f"Large networks overfit here: {fit}, clearly below the best on validation alone."
+        yield f"Large networks overfit here: {fit}, below the best on validation alone."
     else:
         yield (
             f"Large networks do worse here, but not by overfitting: {fit}. "
@@ -134,9 +133,12 @@ def _duration(ranking: Ranking) -> Iterator[str]:
         overfitting = "Validation loss shows no clear rise, so overfitting does not appear."
         if estimate(loss[:, -1] - loss[:, lowest]).is_positive:
             drop = estimate(accuracy[:, peak] - accuracy[:, -1])
+            harm = (
+                f"falls by {points(drop)} points" if drop.is_positive else "does not clearly fall"
+            )
             overfitting = (
-                f"Overfitting appears: validation loss rises after epoch {lowest + 1}; "
-                f"by epoch {len(curve)} accuracy is {points(drop)} points below its peak."
+                f"Overfitting appears: validation loss rises after epoch {lowest + 1}, "
+                f"and by epoch {len(curve)} accuracy {harm}."
             )
         yield (
             f"With {_name(ranking, setting)}, accuracy peaks at epoch {peak + 1} "
@@ -169,7 +171,7 @@ def _edges(ranking: Ranking) -> Iterator[str]:
 
 def _at_edge(setting: Setting, name: str, is_upper: bool) -> str:
     return (
-        f"The best {name}, {shown(setting.config, name)}, lies at the "
+        f"The best value of {name}, {shown(setting.config, name)}, lies at the "
         f"{'upper' if is_upper else 'lower'} edge of its range: a better one may lie beyond."
     )
 

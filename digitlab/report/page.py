@@ -59,7 +59,8 @@ def write_report(workspace: Workspace, study: StoredStudy) -> Report:
 
 def _figures(ranking: Ranking) -> Iterator[tuple[str, Figure]]:
     yield "accuracy", comparisons.accuracy(ranking)
-    if len({run.metrics["parameters"] for run in ranking.runs}) > 1:
+    sizes = sorted({run.metrics["parameters"] for run in ranking.runs})
+    if len(sizes) > 2 and sizes[-1] > 1.1 * sizes[0]:
         yield "pareto", comparisons.pareto(ranking)
     yield "curves", comparisons.curves(ranking)
     # Among varied groups, importance would only mirror the values that were chosen to compare.

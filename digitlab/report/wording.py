@@ -43,22 +43,23 @@ def leaderboard(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
     has_rules = any(setting.rules for setting in ranking.settings + ranking.diverged)
     header = [fields[0], *["rule"] * has_rules, "parameters", *fields[1:]]
     header = [name.replace("_", " ") for name in header]
-    header += ["accuracy, 95%", "points below best", "seconds"]
+    header += ["accuracy, 95%", "below best", "verdict", "seconds"]
     rows = []
     for setting in ranking.settings + ranking.diverged:
         first, *others = (shown(setting.config, name) for name in fields)
         row = [first, *[", ".join(setting.rules)] * has_rules, f"{setting.parameters:,}", *others]
-        if setting.runs:
-            seconds = f"{setting.mean('train_seconds'):.1f}"
-            rows.append([*row, percent(setting.accuracy), _verdict(ranking, setting), seconds])
-        else:
-            rows.append([*row, "diverged", "", ""])
+        row.append(percent(setting.accuracy) if setting.runs else "")
+        row += [
+            points(setting.shortfall.seeds) if setting.shortfall else "",
+            _verdict(ranking, setting),
+        ]
+        rows.append([*row, f"{setting.mean('train_seconds'):.1f}" if setting.runs else ""])
     return header, rows
 
 
 def summary(ranking: Ranking, setting: Setting) -> dict[str, object]:
     """A leaderboard's row as plain values. `run_id` is its best seed, which would be registered."""
-    config, trained, gap = setting.config, bool(setting.runs), setting.shortfall
+    config, trained = setting.config, bool(setting.runs)
     return {
         "run_id": setting.best_run.id if trained else None,
         **{name: getattr(config, name) for name in columns(ranking)},
@@ -71,7 +72,7 @@ def summary(ranking: Ranking, setting: Setting) -> dict[str, object]:
         "validation_accuracy": setting.best_run.score if trained else None,
         "mean_validation_accuracy": setting.accuracy.mean if trained else None,
         "margin": setting.accuracy.margin if trained else None,
-        "clearly_worse": gap.is_clear if gap else None,
+        "verdict": _verdict(ranking, setting),
         "train_seconds": setting.mean("train_seconds") if trained else None,
     }
 
@@ -89,9 +90,7 @@ def _verdict(ranking: Ranking, setting: Setting) -> str:
         )
     if setting is ranking.best:
         return "best"
-    if setting.shortfall is None:
-        return "no seed in common"
-    return points(setting.shortfall.seeds) + ("" if setting.shortfall.is_clear else ", not clear")
+    return setting.shortfall.verdict if setting.shortfall else "no seed in common"
 
 
 def _margin(value: Estimate) -> str:

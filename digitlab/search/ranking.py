@@ -109,9 +109,9 @@ class Ranking:
 
     @property
     def contenders(self) -> list[Setting]:
-        """The winner, and the settings that are not clearly worse."""
-        others = (x for x in self.settings if x.shortfall and not x.diverged)
-        return [self.best, *(x for x in others if x.shortfall and not x.shortfall.is_clear)]
+        """The winner, and the settings that tie with it."""
+        tied = (x for x in self.settings if x.shortfall and x.shortfall.is_tie and not x.diverged)
+        return [self.best, *tied]
 
     @property
     def smallest(self) -> Setting:

@@ -27,10 +27,22 @@ class Shortfall:
 
     seeds: Estimate  # other seeds, the same validation images
     images: Estimate  # other validation images, the same networks
+    on_every_seed: bool  # each of its networks, taken alone, is clearly behind the winner's
 
     @property
     def is_clear(self) -> bool:
-        return self.images.is_positive and (self.seeds.is_positive or self.seeds.count == 1)
+        return self.images.is_positive and self.seeds.is_positive
+
+    @property
+    def is_tie(self) -> bool:
+        """An erratic setting has an interval wide enough to hide any loss. That is no tie."""
+        return not (self.is_clear or self.on_every_seed)
+
+    @property
+    def verdict(self) -> str:
+        if self.is_tie:
+            return "no clear difference"
+        return "clearly worse" if self.is_clear else "worse on every seed"
 
 
 def estimate(values: Sequence[float] | np.ndarray) -> Estimate:
@@ -44,7 +56,8 @@ def estimate(values: Sequence[float] | np.ndarray) -> Estimate:
 def shortfall(winner: np.ndarray, other: np.ndarray) -> Shortfall:
     """Compare two (seeds, images) tables that say which images were read correctly."""
     gain = winner.astype(float) - other
-    return Shortfall(seeds=estimate(gain.mean(axis=1)), images=estimate(gain.mean(axis=0)))
+    on_every_seed = all(estimate(row).is_positive for row in gain)
+    return Shortfall(estimate(gain.mean(axis=1)), estimate(gain.mean(axis=0)), on_every_seed)
 
 
 def wilson_interval(correct: int, images: int) -> tuple[float, float]:

@@ -24,8 +24,8 @@ def test_a_starved_network_is_clearly_worse_and_an_edge_is_flagged(workspace, di
     assert f"{gap:.2f}" in text(report)
     assert "The rule starved gives 1 nodes" in text(report)
     assert "no overfitting that hurts" in text(report)
-    assert "The best hidden, 100, lies at the upper edge" in text(report)
-    assert "The best learning_rate" in text(report)
+    assert "The best value of hidden, 100, lies at the upper edge" in text(report)
+    assert "The best value of learning_rate" in text(report)
 
 
 @pytest.mark.parametrize(

@@ -46,3 +46,9 @@ def test_the_comparison_is_scipys_paired_test():
 
 def test_one_seed_has_no_interval():
     assert estimate([0.9]).margin is None
+
+
+def test_a_wide_interval_does_not_make_a_ruined_setting_a_tie():
+    random = np.random.default_rng(0)
+    gap = shortfall(networks(random, 0.03), random.random((3, 5000)) < [[0.1], [0.4], [0.8]])
+    assert (gap.is_clear, gap.is_tie, gap.verdict) == (False, False, "worse on every seed")
