@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import runpy
 import socket
 import subprocess
 import sys
@@ -58,6 +59,18 @@ def command(*arguments, main=cli.main):
             code = 1 if isinstance(stop.code, str) else stop.code or 0
             err.write(stop.code if isinstance(stop.code, str) else "")
     return Outcome(code, out.getvalue(), err.getvalue())
+
+
+def script(path, *arguments):
+    """Run a script in this process, as `python PATH ARGUMENTS` would."""
+
+    def main(words):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(sys, "argv", [str(path), *words])
+            patch.syspath_prepend(Path(path).parent)
+            runpy.run_path(str(path), run_name="__main__")
+
+    return command(*arguments, main=main)
 
 
 def python(*arguments, **options):

@@ -1,0 +1,90 @@
+"""The manual's examples, run page by page in a new workspace."""
+
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+from digitlab import Config
+from digitlab.data.export import export
+from tests.helpers import ROOT, command, script
+from tests.prediction.handwriting import write
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# Installing is checked by .ci/run. Servers and clusters have tests that start and stop them.
+ELSEWHERE = re.compile(
+    r"git |cd |pip |uv sync|pytest|digitlab (ui|draw)|optuna-dashboard|mlflow |curl |python -c "
+    r"|dask |export |.* --(scheduler|storage) |from dask_jobqueue|python experiments/benchmark"
+)
+QUICK_FORMS = {
+    "python studies/": "--quick --hidden 20 --trials 1 --seeds 2 --workers 1",
+    "python experiments/reproduce.py sklearn_bitmaps": "--quick",
+    "python experiments/reproduce.py": "scratch_textbook --quick",
+    "digitlab train": "--epochs 1 --hidden 20",
+}
+
+
+def examples(page):
+    """Each command, and each Python block, in the order of the page."""
+    for language, block in BLOCK.findall(page.read_text("utf-8")):
+        for example in [block] if language == "python" else re.split(r"\n| && ", block):
+            example = example.removeprefix("uv run ")
+            if example and not ELSEWHERE.match(example):
+                yield language, example
+
+
+@pytest.fixture
+def users_files(champion, mnist, digits):
+    """What the examples take the reader to have."""
+    command("init", champion)
+    write("7").convert("RGB").save("photo.jpg")
+    Path("scans").mkdir()
+    write("4").save("scans/4_mine.png")
+    small = replace(mnist, train=mnist.train[:600], test=mnist.test[:100])
+    export(small, Path("fashion-mnist"))
+    export(small, Path("small.csv"))[1].rename("test.csv")
+    for folder, part in ("trainingDigits", digits.train[:100]), ("testDigits", digits.test[:30]):
+        Path("bitmaps", folder).mkdir(parents=True)
+        for number, (pixels, label) in enumerate(zip(part.pixels, part.labels, strict=True)):
+            rows = ["".join(str(int(x > 7)) for x in row) for row in pixels.reshape(8, 8)]
+            Path("bitmaps", folder, f"{label}_{number}.txt").write_text("\n".join(rows))
+
+
+def run_command(line):
+    quick = next((more for start, more in QUICK_FORMS.items() if line.startswith(start)), "")
+    if "RUN_ID" in line:
+        line = line.replace("RUN_ID", command("runs", "train", "--json").json[0]["run_id"])
+    program, *words = shlex.split(line, comments=True) + quick.split()
+    return {"digitlab": command, "python": script}[program](*words)
+
+
+@pytest.mark.parametrize("manual", [x for x in PAGES if any(examples(x))], ids=lambda x: x.name)
+def test_examples_run(manual, users_files):
+    matplotlib.use("agg")
+    notebook = {"__name__": "notebook"}
+    for language, example in examples(manual):
+        if language == "sh":
+            outcome = run_command(example)
+            assert outcome.code == 0, (example, outcome.err)
+        elif "study.main()" in example:
+            Path("studies/my_rule.py").write_text(example, "utf-8")
+        else:
+            exec(example, notebook)
+
+
+@pytest.mark.parametrize("manual", PAGES, ids=lambda x: x.name)
+def test_links_lead_somewhere(manual):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", manual.read_text("utf-8")):
+        assert (target := manual.parent / name if name else manual).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_setting_is_described():
+    manual = (ROOT / "docs" / "backends.md").read_text("utf-8")
+    assert [name for name in Config.model_fields if f"`{name}`" not in manual] == []
