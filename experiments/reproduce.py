@@ -2,7 +2,7 @@
 
 example:
   python experiments/reproduce.py
-  python experiments/reproduce.py sklearn_bitmaps --data digits/
+  python experiments/reproduce.py sklearn_bitmaps --data bitmaps/
 """
 
 import argparse
@@ -75,7 +75,7 @@ def report(name: str, result: Result) -> None:
         shares = {"exact match": 1 - test.exact_match, "argmax": 1 - test.accuracy}
         counts = [(rule, total, round(x * total), f"{x:.2%}") for rule, x in shares.items()]
         print_table(["right by", "total", "wrong", "error rate"], counts)
-    epochs = f"{len(result.history)} epochs in {result.train_seconds:.1f} s"
+    epochs = f"epoch {len(result.history)}, in {result.train_seconds:.1f} s"
     print(f"Test accuracy {test.accuracy:.2%}, after {epochs}")
 
 

@@ -83,8 +83,8 @@ def _show_result(result: "Result") -> None:
     own = "validation" if result.config.hold_out else "training"
     print(f"\nOn the {'test' if result.test_metrics else own} images:")
     show_classes(result.test_metrics or result.metrics, result.network.classes)
-    ending = "Stopped on a plateau after" if result.ending == "plateau" else "Trained"
-    print(f"\n{ending} {len(result.history)} epochs in {result.train_seconds:.1f} s.")
+    ending = "Stopped on a plateau at" if result.ending == "plateau" else "Trained to"
+    print(f"\n{ending} epoch {len(result.history)}, in {result.train_seconds:.1f} s.")
     print(
         f"Epoch {result.best_epoch} is kept: {own} accuracy {result.metrics.accuracy:.2%}", end=""
     )

@@ -156,7 +156,7 @@ def _mark_rules(axes: Axes, ranking: Ranking, field: str) -> None:
     for (low, high), rules in names.items():
         axes.axvspan(low, high, color=ORANGE, alpha=0.15 if high > low else 0.5, linewidth=1)
         look: Any = {"rotation": 90, "color": ORANGE, "fontsize": 10, "textcoords": "offset points"}
-        axes.annotate(", ".join(rules), (high, 0.14), (3, 0), axes.get_xaxis_transform(), **look)
+        axes.annotate(", ".join(rules), (low, 0.14), (-13, 0), axes.get_xaxis_transform(), **look)
 
 
 def _short_name(ranking: Ranking, setting: Setting) -> str:
