@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -108,7 +109,7 @@ def workers(dataset: Dataset) -> Rows:
     for count in "1", "2":
         with _workspace():
             script = str(FOLDER.parent / "studies" / "hidden_size.py")
-            seconds, memory, printed = _measure([script, "--json", "--workers", count])
+            seconds, memory, printed = _measure([script, "--json", "--workers", count], pause=1)
         times.append(seconds)
         best = f"{json.loads(printed)['best']['mean_validation_accuracy']:.2%}"
         speed = f"{times[0] / seconds:.2f}x"
@@ -172,13 +173,16 @@ def _workspace() -> Iterator[str]:
 
 
 def _median_time(action: Callable[[], object]) -> str:
-    import timeit
-
     return f"{statistics.median(timeit.repeat(action, 'gc.enable()', number=1, repeat=30)):.3f}"
 
 
-def _measure(arguments: list[str], **environment: str) -> tuple[float, float, str]:
-    """A Python program's seconds, peak GB with its children (shared pages once), and output."""
+def _measure(
+    arguments: list[str], pause: float = 0.02, **environment: str
+) -> tuple[float, float, str]:
+    """A Python program's seconds, peak GB with its children (shared pages once), and output.
+
+    Memory is sampled, so a program that needs every core needs a long `pause` between samples.
+    """
     started, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as output:
         process = psutil.Popen(
@@ -189,7 +193,7 @@ def _measure(arguments: list[str], **environment: str) -> tuple[float, float, st
                 family = [x.memory_full_info() for x in (process, *process.children(True))]
                 peak = max(peak, sum(getattr(x, "pss", x.rss) for x in family))
             with suppress(psutil.TimeoutExpired):
-                process.wait(min(0.02 + (time.perf_counter() - started) / 50, 1))
+                process.wait(pause)
         if process.wait():
             raise DigitlabError(f"python {' '.join(arguments)} failed")
         output.seek(0)
