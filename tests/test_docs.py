@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
+import mlflow
 import pytest
 
 from digitlab import Config
@@ -52,6 +53,8 @@ def users_files(champion, mnist, digits):
         for number, (pixels, label) in enumerate(zip(part.pixels, part.labels, strict=True)):
             rows = ["".join(str(int(x > 7)) for x in row) for row in pixels.reshape(8, 8)]
             Path("bitmaps", folder, f"{label}_{number}.txt").write_text("\n".join(rows))
+    yield
+    mlflow.set_tracking_uri(None)  # an example sets it for the whole process
 
 
 def run_command(line):
