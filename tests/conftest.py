@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ import digitlab.tracking  # noqa: F401  (it turns MLflow's telemetry off, before
 from digitlab import load_data
 from tests.helpers import SMALL_STUDY, command, need
 
+gc.set_threshold(50_000)  # with every library loaded, each full collection takes half a second
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
 

@@ -94,7 +94,7 @@ def background(*arguments, **options):
                         each.kill()
 
 
-def until(condition, seconds=120, pause=0.02):
+def until(condition, seconds=120, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "gave up waiting"

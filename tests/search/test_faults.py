@@ -51,7 +51,9 @@ def test_every_kind_of_stop_resumes(study, empty_folder):
     kept = set()
     for kind, moment in moments:
         with background(sys.executable, *study, stderr=subprocess.PIPE) as process:
-            until(moment, pause=0.002)
+            if (empty_folder / "mlflow.db").exists():
+                until(process.children, pause=0.1)  # looking often would slow its start
+            until(moment, pause=0.005)
             workers = process.children()
             process.send_signal(kind)
             words = process.communicate()[1]
