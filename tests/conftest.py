@@ -1,17 +1,16 @@
-import gc
 import os
 import shutil
 import signal
 
 import hypothesis
 import pytest
+from filelock import FileLock
 from playwright.sync_api import sync_playwright
 
 import digitlab.tracking  # noqa: F401  (it turns MLflow's telemetry off, before any test loads it)
 from digitlab import load_data
 from tests.helpers import SMALL_STUDY, command, need
 
-gc.set_threshold(50_000)  # with every library loaded, each full collection takes half a second
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
 
@@ -35,17 +34,18 @@ def mnist():
 
 
 @pytest.fixture(scope="session")
-def originals(tmp_path_factory):
-    """Workspaces that are made once, and copied for each test."""
-    made = {}
+def originals(tmp_path_factory, worker_id):
+    """Workspaces that are made once for all of xdist's workers, and copied for each test."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
 
     def copy(name, fill, target):
-        if name not in made:
-            with pytest.MonkeyPatch.context() as patch:
-                patch.setenv("DIGITLAB_WORKSPACE", str(root := tmp_path_factory.mktemp(name)))
+        with FileLock(shared / f"{name}.lock"), pytest.MonkeyPatch.context() as patch:
+            if not (root := shared / name).exists():
+                root.mkdir()
+                patch.setenv("DIGITLAB_WORKSPACE", str(root))
                 fill()
-            made[name] = root
-        shutil.copytree(made[name], target, dirs_exist_ok=True)
+        shutil.copytree(root, target, dirs_exist_ok=True)
         return target
 
     return copy

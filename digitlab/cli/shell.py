@@ -1,6 +1,7 @@
 """How every command meets the terminal: arguments in, results out, mistakes in a line or two."""
 
 import argparse
+import gc
 import io
 import json
 import signal
@@ -34,6 +35,7 @@ def execute(
         epilog=heading + example,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    gc.set_threshold(50_000)  # the libraries load faster when they are not searched for garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         configure(parser)

@@ -143,6 +143,8 @@ def test_a_broken_file_is_named_with_its_cause(cause, table, saved):
         load_data(saved(BROKEN[cause](table)))
 
 
-def test_what_unpacks_past_the_limit_is_refused(saved):
+def test_what_unpacks_past_the_limit_is_refused(saved, monkeypatch):
+    for module in "files", "images":
+        monkeypatch.setattr(f"digitlab.data.{module}.MAX_BYTES", 10**7)
     with pytest.raises(DigitlabError, match="too large"):
-        load_data(saved(gzip.compress(b"0," * 10**7) * 201))
+        load_data(saved(gzip.compress(b"0," * 10**6) * 6))

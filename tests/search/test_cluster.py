@@ -76,7 +76,20 @@ def postgres():
             as_user["user"] = "postgres"
             shutil.chown(folder, "postgres")
         Path(folder, "password").write_text(PASSWORD)
-        create = "-D data -U me -A password --pwfile password --no-sync -E UTF8 --no-locale".split()
+        create = [
+            "-D",
+            "data",
+            "-U",
+            "me",
+            "-A",
+            "password",
+            "--pwfile",
+            "password",
+            "--no-sync",
+            "-E",
+            "UTF8",
+            "--no-locale",
+        ]
         subprocess.run([programs / "initdb", *create], check=True, capture_output=True, **as_user)
         serve = programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""
         with background(*serve, **as_user):

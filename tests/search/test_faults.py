@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from digitlab.data.export import export
-from tests.helpers import answers, background, command, free_port, is_gone, python, until
+from tests.helpers import answers, background, command, free_port, is_gone, python, script, until
 from tests.stores import assert_whole, children, finished
 
 SCRIPT = """
@@ -68,7 +68,7 @@ def test_every_kind_of_stop_resumes(study, empty_folder):
             for run in children("s"):
                 if run.info.status == "RUNNING":
                     assert command("register", run.info.run_id).refused("not one finished")
-    assert python(*study).code == 0
+    assert script(*study).code == 0
     assert kept <= finished("s")
     assert_whole("s", RUNS)
 
@@ -77,7 +77,7 @@ def test_a_dead_worker_is_recorded_and_a_second_start_is_told(study, workspace):
     with background(sys.executable, *study) as process:
         until(process.children)
         process.suspend()
-        assert python(*study).refused("study s is already running")
+        assert script(*study).refused("study s is already running")
         process.resume()
         until(recorded)
         for worker in process.children():
@@ -109,6 +109,6 @@ def test_a_full_disk_stops_the_study_and_harms_nothing(study, workspace):
     )
     assert stopped.refused("Is the disk full")
     assert 0 < len(kept := finished("s")) < RUNS
-    assert python(*study).code == 0
+    assert script(*study).code == 0
     assert kept < finished("s")
     assert_whole("s", RUNS)
