@@ -16,8 +16,9 @@ hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def never_the_users_store(tmp_path_factory):
+def own_environment(tmp_path_factory):
     os.environ.pop("MLFLOW_TRACKING_URI", None)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child compiles the libraries anew
     os.environ["DIGITLAB_WORKSPACE"] = str(tmp_path_factory.mktemp("unused"))
     # A shell that starts the tests in the background would have their children ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -82,7 +82,8 @@ def test_examples_run(manual, users_files):
 @pytest.mark.parametrize("manual", PAGES, ids=lambda x: x.name)
 def test_links_lead_somewhere(manual):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", manual.read_text("utf-8")):
-        assert (target := manual.parent / name if name else manual).exists()
+        target = manual.parent / name if name else manual
+        assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

@@ -43,7 +43,8 @@ def test_run_again_it_trains_nothing_and_more_budget_extends_it(studied):
     assert finished("small") == before
     assert again["best"]["run_id"] in before
     assert "digitlab register small" in script("--name", "small", "--seeds", 4, "--trials", 4).out
-    assert len(after := finished("small")) >= 3 * (4 + 4)
+    after = finished("small")
+    assert len(after) >= 3 * (4 + 4)
     assert before < after
     assert_whole("small", len(after))
 

@@ -76,21 +76,8 @@ def postgres():
             as_user["user"] = "postgres"
             shutil.chown(folder, "postgres")
         Path(folder, "password").write_text(PASSWORD)
-        create = [
-            "-D",
-            "data",
-            "-U",
-            "me",
-            "-A",
-            "password",
-            "--pwfile",
-            "password",
-            "--no-sync",
-            "-E",
-            "UTF8",
-            "--no-locale",
-        ]
-        subprocess.run([programs / "initdb", *create], check=True, capture_output=True, **as_user)
+        create = "-Ddata", "-Ume", "-Apassword", "--pwfile=password", "--no-sync", "--no-locale"
+        subprocess.run([programs / "initdb", *create, "-EUTF8"], check=True, **as_user)
         serve = programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""
         with background(*serve, **as_user):
             ready = [programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]
