@@ -11,14 +11,18 @@ import digitlab.tracking  # noqa: F401  (it turns MLflow's telemetry off, before
 from digitlab import load_data
 from tests.helpers import SMALL_STUDY, command, need
 
+# xdist's workers inherit these. Without them, each new process would compile the libraries anew,
+# and idle BLAS threads would spin on a core that another test needs.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_environment(tmp_path_factory):
+def never_the_users_store(tmp_path_factory):
     os.environ.pop("MLFLOW_TRACKING_URI", None)
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child compiles the libraries anew
     os.environ["DIGITLAB_WORKSPACE"] = str(tmp_path_factory.mktemp("unused"))
     # A shell that starts the tests in the background would have their children ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)

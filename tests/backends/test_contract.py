@@ -8,7 +8,7 @@ import pytest
 from digitlab import Config, DigitlabError, backends, train_evaluate
 from digitlab.initial import initial_network
 
-pytestmark = pytest.mark.xdist_group("tensorflow")
+pytestmark = pytest.mark.xdist_group("backends")
 BACKENDS = "scratch", "sklearn", "keras"
 each_backend = pytest.mark.parametrize("backend", BACKENDS)
 

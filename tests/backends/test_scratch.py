@@ -12,6 +12,7 @@ from digitlab.evaluation import targets_for
 from digitlab.initial import initial_network
 from tests.helpers import python
 
+pytestmark = pytest.mark.xdist_group("backends")  # one process compiles and loads them
 LOSSES = "cross_entropy", "binary_cross_entropy", "squared_error"
 ACTIVATIONS = "sigmoid", "tanh", "relu"
 

@@ -30,6 +30,7 @@ main(["--help"])"""
     assert python("-c", code).out.endswith("loaded:\n")
 
 
+@pytest.mark.xdist_group("backends")
 def test_options_override_a_recipe(workspace):
     recipe = ROOT / "experiments" / "scratch_book.toml"
     result = command(*TRAIN, recipe, "--hidden", "9,9", "--hold-out", "--json").json
@@ -59,7 +60,7 @@ def test_divergence_is_an_error(workspace):
     assert command(*TRAIN, "--learning-rate", 1e4).refused("diverged in epoch 1")
 
 
-@pytest.mark.xdist_group("tensorflow")
+@pytest.mark.xdist_group("backends")
 @pytest.mark.parametrize("backend", ["scratch", "sklearn", "keras"])
 def test_a_rerun_matches_exactly(backend, workspace):
     run_id = command(*TRAIN, "--backend", backend, "--elastic", 1, "--json").json["run_id"]

@@ -8,7 +8,7 @@ from tests.helpers import ROOT, command, script
 FOLDER = ROOT / "experiments"
 
 
-@pytest.mark.xdist_group("tensorflow")
+@pytest.mark.xdist_group("backends")
 def test_reproduce_reports_and_logs_every_recipe(workspace):
     outcome = script(FOLDER / "reproduce.py", "--quick")
     assert "runs on digits" in outcome.err

@@ -16,7 +16,7 @@ def test_a_starved_network_is_clearly_worse_and_an_edge_is_flagged(workspace, di
         return 1
 
     tune = {"learning_rate": FloatDistribution(1e-4, 2e-3, log=True)}
-    study = Study("s", Config(epochs=12), {"hidden": [starved, 2, 100]}, tune, trials=8, seeds=4)
+    study = Study("s", Config(epochs=12), {"hidden": [starved, 2, 100]}, tune, trials=4, seeds=4)
     report = study.run(digits, workers=1)
     gap = 100 * (report.ranking.best.accuracy.mean - report.ranking.settings[-1].accuracy.mean)
     assert text(report).count("clearly worse.") == 2

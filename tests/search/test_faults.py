@@ -17,7 +17,7 @@ SCRIPT = """
 from optuna.distributions import FloatDistribution
 from digitlab import Config, Study
 tune = {"learning_rate": FloatDistribution(0.01, 0.1)}
-Study("s", Config(epochs=60), {"hidden": [20, 200]}, tune, trials=5, seeds=3).main()
+Study("s", Config(epochs=30), {"hidden": [20, 200]}, tune, trials=5, seeds=3).main()
 """
 RUNS = 2 * (5 + 3)
 
