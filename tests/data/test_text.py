@@ -60,7 +60,7 @@ FORMS = {
     "all quoted": lambda t: plain(t, quoting=1, header=True),
     "savetxt": lambda t: plain(t.astype(float), float_format="%.18e", sep=" "),
     "excel": lambda t: (
-        "\ufeffsep=,\r\n" + plain(t, header=True, lineterminator=",\r\n") + ",,,\r\n"
+        "\ufeffsep=,\r\n" + plain(t, header=True).replace("\n", ",\r\n") + ",,,\r\n"
     ),
     "title": lambda t: "My digits" + "," * 784 + "\n\n" + plain(t, header=True),
     "blank lines": lambda t: plain(t, lineterminator="\r\r\n"),
