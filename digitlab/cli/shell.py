@@ -1,6 +1,7 @@
 """How every command meets the terminal: arguments in, results out, mistakes in a line or two."""
 
 import argparse
+import atexit
 import gc
 import io
 import json
@@ -35,7 +36,9 @@ def execute(
         epilog=heading + example,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    gc.set_threshold(50_000)  # the libraries load faster when they are not searched for garbage
+    # Searching the libraries for garbage, as they load and at exit, would cost a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         configure(parser)

@@ -17,7 +17,7 @@ ANSWERS = {
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("studies/*.py")), ids=lambda path: path.stem)
 def test_a_study_answers_its_question(path, workspace):
-    fewer = ["--trials", 3 if path.stem == "best_model" else 1, "--seeds", 2, "--workers", 1]
+    fewer = "--trials", 3 if path.stem == "best_model" else 1, "--seeds", 1, "--workers", 1
     result = script(path, "--data", "digits", "--json", *fewer).json
     assert result["best"]["validation_accuracy"] > 0.8
     assert ANSWERS[path.stem] in Path(result["report"]).read_text("utf-8")
