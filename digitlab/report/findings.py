@@ -49,9 +49,9 @@ def _rivals(ranking: Ranking) -> Iterator[str]:
                 )
     elif tied and ranking.varied:
         names = listing(f"({x})" if "," in (x := _name(ranking, s)) else x for s in tied)
-        yield f"There is no clear difference between that and {names}."
+        yield f"There is no clear difference from that with {names}."
     elif tied:
-        yield f"There is no clear difference between that and {len(tied)} of the other finalists."
+        yield f"There is no clear difference from that for {len(tied)} of the other finalists."
     elif others:
         yield "Every other finalist is worse."
     smallest = ranking.smallest

@@ -30,6 +30,8 @@ def test_the_page_stands_alone_and_fits(width, studied, page):
     assert "The rule log2(in) gives 6 nodes" in page.inner_text(".answer")
     assert page.evaluate("[...document.images].filter(x => x.naturalWidth).length") == 7
     assert page.evaluate("document.documentElement.scrollWidth") == width
+    table, frame = (page.locator(x).bounding_box()["width"] for x in ("table", ".scroll"))
+    assert table <= frame or width < 800  # only a narrow screen has to scroll it
 
 
 def test_names_that_users_chose_stay_text(workspace, digits):
