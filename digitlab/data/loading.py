@@ -16,7 +16,7 @@ from digitlab.errors import DigitlabError
 BUNDLED = "mnist", "digits"
 TEST_SHARE = 7  # one image in seven, as in MNIST
 FEWEST_IMAGES = 4
-NAMELESS = re.compile(r"csv|raw|dataset|set|digits")  # too general to name a model after
+NAMELESS = re.compile(r"csv|raw|dataset|set")  # too general to name a model after
 
 
 def load_data(
@@ -162,8 +162,10 @@ def _name(data: Any) -> str:
         return data if _is_bundled(data) else "arrays"
     path = Path(data).expanduser().resolve()
     for candidate in path, *path.parents:
+        if (candidate / "mlruns").is_dir():  # a workspace may be renamed, and its studies stay
+            break
         stem = candidate.name if candidate.is_dir() else candidate.name.split(".")[0]
         telling = [word for word in files.family(Path(stem)) if not files.role_of(word)]
         if telling and not NAMELESS.fullmatch(name := "-".join(telling)):
-            return name
+            return "my-digits" if name == "digits" else name  # not the bundled 8x8 set
     return "data"
