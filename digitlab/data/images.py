@@ -9,6 +9,7 @@ import numpy as np
 from digitlab.errors import DigitlabError
 
 MAX_IMAGES = 3_000_000
+STRAY = 0.02  # of the labels
 MAX_BYTES = 4 * 10**9  # of one file, unpacked
 USUAL_RANGES = (0.0, 1.0), (-1.0, 1.0), (0.0, 16.0), (0.0, 255.0)
 CHUNK = 1 << 22  # values checked at once
@@ -139,12 +140,16 @@ def _shape(origin: Any, found: tuple[int, ...], asked: tuple[int, int] | None) -
 def _bad_labels(labels: np.ndarray) -> np.ndarray:
     """Missing labels, and the negative ones that often stand for them."""
     if labels.dtype.kind == "U":
-        names, which = np.unique(labels, return_inverse=True)
+        names, which, counts = np.unique(labels, return_inverse=True, return_counts=True)
         missing = np.isin(np.strings.lower(names), ["", "nan", "n/a", "#n/a", "none", "null"])
         # "NA" and "?" can be classes, but not as the only words among numbers.
         marks = np.isin(names, ["NA", "?"])
         if as_numbers(names[~marks & ~missing]).dtype.kind == "f":
             missing |= marks
+        # Nor is a stray word among many numbers, such as a slip of the finger or #DIV/0!.
+        words = np.array([as_numbers(name).dtype.kind == "U" for name in names[:, None]])
+        if counts[words].sum() <= STRAY * len(labels):
+            missing |= words
         return missing[which]
     if set(np.unique(labels)) == {-1, 1}:
         return np.zeros(len(labels), bool)

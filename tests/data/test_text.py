@@ -45,6 +45,8 @@ FORMS = {
     "label in the middle": lambda t: plain(
         t[[*t.columns[1:9], "label", *t.columns[9:]]], header=True
     ),
+    "columns sorted as text": lambda t: plain(t.sort_index(axis=1), header=True),
+    "notes": lambda t: plain(t.assign(writer=3, note="checked"), header=True),
     "upper case": lambda t: plain(t, header=True).upper(),
     "unknown headings": lambda t: plain(t, header=True).replace("label", "Zahl"),
     "numeric header": lambda t: plain(t.set_axis(range(785), axis=1), header=True),
@@ -59,9 +61,7 @@ FORMS = {
     "comma and space": lambda t: plain(t).replace(",", ", "),
     "all quoted": lambda t: plain(t, quoting=1, header=True),
     "savetxt": lambda t: plain(t.astype(float), float_format="%.18e", sep=" "),
-    "excel": lambda t: (
-        "\ufeffsep=,\r\n" + plain(t, header=True).replace("\n", ",\r\n") + ",,,\r\n"
-    ),
+    "excel": lambda t: "\ufeffsep=,\r\n" + plain(t, header=True).replace("\n", ",\r\n") + ",,,\r\n",
     "title": lambda t: "My digits" + "," * 784 + "\n\n" + plain(t, header=True),
     "blank lines": lambda t: plain(t, lineterminator="\r\r\n"),
     "joined files": lambda t: plain(t[:30], header=True) + plain(t[30:], header=True),
@@ -133,6 +133,7 @@ BROKEN = {
     "line 8: column 2 holds 'x'": lambda t: with_cell(t, 6, 1, "x"),
     "line 2: the label '-1'": lambda t: with_cell(t, 0, 0, -1),
     "line 4: the label ''": lambda t: with_cell(t, 2, 0, ""),
+    "line 6: the label '#DIV/0!'": lambda t: with_cell(t, 4, 0, "#DIV/0!"),
     "line 5: the label '2.5'": lambda t: with_cell(t, 3, 0, 2.5),
 }
 

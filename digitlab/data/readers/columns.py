@@ -1,6 +1,7 @@
 """Decide which columns of a table are an index, labels and pixels. Doubt is never guessed away."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,7 +33,8 @@ def split(origin: Path | str, table: Table, options: Options) -> Images:
     if labels is None:
         labels = _likely_labels(origin, table, first, options)
 
-    kept = [index for index in range(first, width) if index not in labels]
+    others = [index for index in range(first, width) if index not in labels]
+    kept = _numbered_pixels(table, others, options) or others
     pixels = table.numbers.take(kept, axis=1)
     for index in sorted(table.words.keys() & set(kept)):
         values = _pixel_column(origin, table, index)
@@ -40,6 +42,7 @@ def split(origin: Path | str, table: Table, options: Options) -> Images:
         pixels[:, kept.index(index)] = values
 
     layout = table.layout + (", an index in column 1" if first else "")
+    layout += ", pixels picked by their headings" if kept != others else ""
     if len(labels) > 1:
         block = np.column_stack([table.column(index) for index in labels])
         if not is_one_hot(block):
@@ -77,6 +80,18 @@ def _named_labels(origin: Path | str, table: Table, option: str | None) -> range
     raise DigitlabError(
         f"{origin} has no column {option!r}: give first, last, none, a heading or 1 to {width}"
     )
+
+
+def _numbered_pixels(table: Table, columns: list[int], options: Options) -> list[int] | None:
+    """Headings such as pixel0, pixel1, pixel10 give the order, and tell pixels from notes."""
+    series: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    for index in columns:
+        if table.header and (match := re.fullmatch(r"(\D*)(\d{1,9})", table.header[index])):
+            series[match[1]].append((int(match[2]), index))
+    longest = max(series.values(), key=len, default=[])
+    if 2 * len(longest) > len(columns) and is_image_size(len(longest), options.image_shape):
+        return [index for _, index in sorted(longest)]
+    return None
 
 
 def _is_index(table: Table, index: int, labels: range | None, options: Options) -> bool:

@@ -17,7 +17,7 @@ def is_bitmap(path: Path) -> bool:
     if path.suffix.lower() != ".txt" or not path.is_file():
         return False
     with path.open("rb") as file:
-        return bool(re.search(rb"(?m)^\W*[01]{4,}\s*$", file.read(1024)))
+        return bool(re.search(rb"(?m)^\W*[01]{4,}\s*$", file.read(1024).replace(b"\r", b"\n")))
 
 
 def is_sample(path: Path) -> bool:
