@@ -53,7 +53,7 @@ def test_every_kind_of_stop_resumes(study, empty_folder):
         with background(sys.executable, *study, stderr=subprocess.PIPE) as process:
             if (empty_folder / "mlflow.db").exists():
                 until(process.children, pause=0.1)  # looking often would slow its start
-            until(moment, pause=0.005)
+            until(moment, pause=0.002)
             workers = process.children()
             process.send_signal(kind)
             words = process.communicate()[1]
@@ -75,13 +75,10 @@ def test_every_kind_of_stop_resumes(study, empty_folder):
 
 def test_a_dead_worker_is_recorded_and_a_second_start_is_told(study, workspace):
     with background(sys.executable, *study) as process:
-        until(process.children)
-        process.suspend()
+        until(lambda: len(process.children()) == 2)
+        (worker := process.children()[0]).suspend()  # it has a trial, which now can't end
         assert script(*study).refused("study s is already running")
-        process.resume()
-        until(recorded)
-        for worker in process.children():
-            worker.kill()
+        worker.kill()
         assert process.wait() == 0
     lost = [run for run in children("s") if run.info.status == "FAILED"]
     assert lost
