@@ -61,6 +61,10 @@ def command(*arguments, main=cli.main):
     return Outcome(code, out.getvalue(), err.getvalue())
 
 
+def small_study(*arguments):
+    return command("--data", "digits", *arguments, main=SMALL_STUDY.main)
+
+
 def script(path, *arguments):
     """Run a script in this process, as `python PATH ARGUMENTS` would."""
 
@@ -124,6 +128,15 @@ def need(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
     return found
+
+
+def write_bitmaps(folder, images, labels):
+    folder.mkdir(parents=True)
+    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+        rows = ["".join(map(str, row)) for row in image // 128]
+        (folder / f"{label}_{number}.txt").write_bytes("\r\n".join([*rows, ""]).encode())
+    (folder / ".DS_Store").write_bytes(b"\0\0\0\1Bud1")
+    (folder / "notes.txt").write_text("from the book")
 
 
 def contents(folder):

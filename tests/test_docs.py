@@ -11,7 +11,7 @@ import pytest
 
 from digitlab import Config
 from digitlab.data.export import export
-from tests.helpers import ROOT, command, script
+from tests.helpers import ROOT, command, script, write_bitmaps
 from tests.prediction.handwriting import write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,7 +39,7 @@ def examples(page):
 
 
 @pytest.fixture
-def users_files(champion, mnist, digits):
+def users_files(champion, mnist):
     """What the examples take the reader to have."""
     command("init", champion)
     write("7").convert("RGB").save("photo.jpg")
@@ -48,11 +48,8 @@ def users_files(champion, mnist, digits):
     small = replace(mnist, train=mnist.train[:600], test=mnist.test[:100])
     export(small, Path("fashion-mnist"))
     export(small, Path("small.csv"))[1].rename("test.csv")
-    for folder, part in ("trainingDigits", digits.train[:100]), ("testDigits", digits.test[:30]):
-        Path("bitmaps", folder).mkdir(parents=True)
-        for number, (pixels, label) in enumerate(zip(part.pixels, part.labels, strict=True)):
-            rows = ["".join(str(int(x > 7)) for x in row) for row in pixels.reshape(8, 8)]
-            Path("bitmaps", folder, f"{label}_{number}.txt").write_text("\n".join(rows))
+    for folder, part in ("trainingDigits", mnist.train[:100]), ("testDigits", mnist.test[:30]):
+        write_bitmaps(Path("bitmaps", folder), part.pixels.reshape(-1, 28, 28), part.labels)
     yield
     mlflow.set_tracking_uri(None)  # an example sets it for the whole process
 

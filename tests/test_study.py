@@ -5,12 +5,8 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.trial import TrialState
 
 from digitlab import Config, DigitlabError, Study
-from tests.helpers import SMALL_STUDY, command
+from tests.helpers import SMALL_STUDY, command, small_study
 from tests.stores import assert_whole, children, finished, mlflow_runs, optuna_trials
-
-
-def script(*arguments):
-    return command("--data", "digits", *arguments, main=SMALL_STUDY.main)
 
 
 def test_every_trial_is_a_child_run_with_its_origin(studied, digits):
@@ -39,10 +35,12 @@ def test_finalists_are_the_best_trials_and_only_repeats_are_ranked(studied, digi
 
 def test_run_again_it_trains_nothing_and_more_budget_extends_it(studied):
     before = finished("small")
-    again = script("--name", "small", "--json").json
+    again = small_study("--name", "small", "--json").json
     assert finished("small") == before
     assert again["best"]["run_id"] in before
-    assert "digitlab register small" in script("--name", "small", "--seeds", 4, "--trials", 4).out
+    assert (
+        "digitlab register small" in small_study("--name", "small", "--seeds", 4, "--trials", 4).out
+    )
     after = finished("small")
     assert len(after) >= 3 * (4 + 4)
     assert before < after
@@ -57,7 +55,7 @@ def test_the_result_does_not_depend_on_the_number_of_workers(studied, digits):
 def test_a_changed_design_goes_under_a_new_name(studied):
     before = finished("small")
     options = "--name", "small", "--hidden", "5,7x7", "--trials", 1, "--seeds", 1, "--json"
-    first, second = script(*options), script(*options)
+    first, second = small_study(*options), small_study(*options)
     assert first.json["study"] == second.json["study"] == "small-2"
     assert "small has other data or settings" in first.err
     assert {run.data.params["hidden"] for run in children("small-2")} == {"5", "7,7"}
@@ -115,9 +113,9 @@ def test_if_all_trials_raise_it_shows_the_cause_and_can_resume(workspace, digits
     (shadow / "numba.py").write_text("raise ImportError('numba is broken')")
     with monkeypatch.context() as patch:
         patch.setenv("PYTHONPATH", str(shadow))
-        assert script("--name", "again").refused("ImportError: numba is broken")
+        assert small_study("--name", "again").refused("ImportError: numba is broken")
     assert len(children("again")) < 9
-    assert script("--name", "again").code == 0
+    assert small_study("--name", "again").code == 0
     assert_whole("again", 18)
 
 
@@ -132,5 +130,5 @@ def test_if_all_trials_raise_it_shows_the_cause_and_can_resume(workspace, digits
     ],
 )
 def test_bad_flags_create_nothing(arguments, phrase, empty_folder):
-    assert script(*arguments.split()).refused(phrase)
+    assert small_study(*arguments.split()).refused(phrase)
     assert not list(empty_folder.iterdir())

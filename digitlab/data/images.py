@@ -142,13 +142,10 @@ def _bad_labels(labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind == "U":
         names, which, counts = np.unique(labels, return_inverse=True, return_counts=True)
         missing = np.isin(np.strings.lower(names), ["", "nan", "n/a", "#n/a", "none", "null"])
-        # "NA" and "?" can be classes, but not as the only words among numbers.
-        marks = np.isin(names, ["NA", "?"])
-        if as_numbers(names[~marks & ~missing]).dtype.kind == "f":
-            missing |= marks
-        # Nor is a stray word among many numbers, such as a slip of the finger or #DIV/0!.
+        # Among numbers, words are no classes if they are rare, as #DIV/0!, or only "NA" and "?".
         words = np.array([as_numbers(name).dtype.kind == "U" for name in names[:, None]])
-        if counts[words].sum() <= STRAY * len(labels):
+        only_marks = np.isin(names[words & ~missing], ["NA", "?"]).all()
+        if only_marks or counts[words].sum() <= STRAY * len(labels):
             missing |= words
         return missing[which]
     if set(np.unique(labels)) == {-1, 1}:

@@ -3,21 +3,13 @@ import pytest
 from PIL import Image
 
 from digitlab import DigitlabError, load_data
+from tests.helpers import write_bitmaps
 
 
 @pytest.fixture
 def by_class(sample):
     order = np.argsort(sample[1], kind="stable")
     return sample[0][order], sample[1][order]
-
-
-def write_bitmaps(folder, images, labels):
-    folder.mkdir(parents=True)
-    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
-        rows = ["".join(map(str, row)) for row in image // 128]
-        (folder / f"{label}_{number}.txt").write_bytes("\r\n".join([*rows, ""]).encode())
-    (folder / ".DS_Store").write_bytes(b"\0\0\0\1Bud1")
-    (folder / "notes.txt").write_text("from the book")
 
 
 def write_pictures(folder, images, labels):

@@ -17,23 +17,19 @@ from optuna.distributions import FloatDistribution, IntDistribution
 from digitlab import Config, Study
 from digitlab.search.journal import open_storage
 from tests.helpers import (
-    SMALL_STUDY,
     answers,
     background,
     command,
     contents,
     free_port,
     need,
+    small_study,
     until,
 )
 from tests.stores import assert_whole, children, mlflow_runs
 
 pytestmark = pytest.mark.xdist_group("servers")
 PASSWORD = "hush-hush"
-
-
-def script(*arguments):
-    return command("--data", "digits", "--name", "small", *arguments, main=SMALL_STUDY.main)
 
 
 @pytest.fixture(scope="module")
@@ -88,10 +84,10 @@ def postgres():
 def test_a_cluster_and_a_tracking_server_give_the_local_answer(
     studied, scheduler, request, tmp_path, monkeypatch
 ):
-    local = script("--json").json
+    local = small_study("--name", "small", "--json").json
     server = request.getfixturevalue("tracking_server")
     monkeypatch.setenv("DIGITLAB_WORKSPACE", str(fresh := tmp_path / "fresh"))
-    shared = script("--json", "--scheduler", scheduler)
+    shared = small_study("--name", "small", "--json", "--scheduler", scheduler)
     assert shared.json["findings"] == local["findings"]
     assert "18 of 18 runs" in shared.err
     assert_whole("small", 18)
@@ -108,11 +104,11 @@ def test_a_cluster_and_a_tracking_server_give_the_local_answer(
 
 def test_optunas_state_in_postgres(studied, postgres, tmp_path, monkeypatch):
     for seeds in 3, 4:
-        outcome = script("--storage", postgres, "--seeds", seeds)
+        outcome = small_study("--name", "small", "--storage", postgres, "--seeds", seeds)
         assert_whole("small", 3 * (3 + seeds), open_storage(postgres))
     assert PASSWORD not in outcome.out + outcome.err + str(mlflow_runs("small"))
     assert not any(PASSWORD.encode() in content for content in contents(studied).values())
-    wrong = script("--storage", postgres.replace(PASSWORD, PASSWORD * 2))
+    wrong = small_study("--name", "small", "--storage", postgres.replace(PASSWORD, PASSWORD * 2))
     assert wrong.refused("me:***@", "password authentication failed")
 
 
@@ -128,7 +124,7 @@ def test_a_server_that_is_down_is_named(option, address, phrase, empty_folder, m
     flags = [option, address % free_port()]
     if option.isupper():
         monkeypatch.setenv(*flags)
-    outcome = script(*[] if option.isupper() else flags)
+    outcome = small_study("--name", "small", *[] if option.isupper() else flags)
     assert outcome.refused(phrase, "127.0.0.1")
     assert PASSWORD not in outcome.err
     assert not (empty_folder / "mlflow.db").exists()
