@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from digitlab import DigitlabError, load_data
+from digitlab.data.readers.folders import is_bitmap, read_bitmap
 from tests.helpers import write_bitmaps
 
 
@@ -26,6 +27,13 @@ def test_bitmap_folders(by_class, tmp_path):
         write_bitmaps(tmp_path / "unzipped" / name, *by_class)
     bits = by_class[0] // 128, by_class[1]
     assert load_data(tmp_path).fingerprint == load_data((bits, bits)).fingerprint
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_a_bitmap_may_have_any_line_ending(end, tmp_path):
+    (path := tmp_path / "3_1.txt").write_bytes(end.join([b"0110", b"1001"]))
+    assert is_bitmap(path)
+    assert read_bitmap(path).tolist() == [[0, 1, 1, 0], [1, 0, 0, 1]]
 
 
 @pytest.mark.parametrize(("content", "cause"), [("0000\n000\n", "line 2: 3 pixels"), ("", "empty")])

@@ -6,12 +6,12 @@ from tests.helpers import ROOT, script
 
 # A phrase that only an answer to the script's own question would hold.
 ANSWERS = {
-    "backends": "keras",
-    "best_model": "deskew",
+    "backends": "s with keras",
+    "best_model": "Each tuning trial",
     "depth": "depth 3",
-    "epochs": "overfit",
-    "hidden_size": "sqrt(in+out)",
-    "learning_rate": "diverge",
+    "epochs": "accuracy peaks at epoch",
+    "hidden_size": "The rule sqrt(in+out)+a gives",
+    "learning_rate": "the best rate is",
 }
 
 
