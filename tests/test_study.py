@@ -67,7 +67,8 @@ def test_a_joint_search_prunes_and_repeats_its_finalists(workspace, mnist):
         "hidden": IntDistribution(1, 20),
         "learning_rate": FloatDistribution(1e-4, 0.1, log=True),
     }
-    study = Study("joint", Config(epochs=8), tune=tune, trials=16, seeds=2, finalists=2, prune=True)
+    base = Config(epochs=30)  # a shorter trial can end before the order to prune it arrives
+    study = Study("joint", base, tune=tune, trials=24, seeds=2, finalists=2, prune=True)
     report = study.run(
         (mnist.train.pixels[:14_000], mnist.train.labels[:14_000]), name="joint", workers=1
     )
@@ -76,7 +77,7 @@ def test_a_joint_search_prunes_and_repeats_its_finalists(workspace, mnist):
     assert all(x.info.status == "FINISHED" and "pruned" in x.info.run_name for x in pruned)
     assert sum(trial.state == TrialState.PRUNED for trial in optuna_trials("joint")) == len(pruned)
     assert len(report.ranking.settings) == 2
-    assert_whole("joint", 16 + 2 * 2)
+    assert_whole("joint", 24 + 2 * 2)
     assert command("rerun", pruned[0].info.run_id, "--json").json["matches"]
 
 

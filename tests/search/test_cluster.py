@@ -136,7 +136,7 @@ def test_a_client_prunes_and_outlives_a_lost_worker(workspace, scheduler, mnist)
         "hidden": IntDistribution(1, 20),
         "learning_rate": FloatDistribution(1e-4, 0.1, log=True),
     }
-    study = Study("lossy", Config(epochs=8), tune=tune, trials=24, seeds=1, prune=True)
+    study = Study("lossy", Config(epochs=30), tune=tune, trials=24, seeds=1, prune=True)
     data = mnist.train.pixels[:14_000], mnist.train.labels[:14_000]
     with Client(scheduler) as client:
         address, pid = next(iter(client.run(os.getpid).items()))
