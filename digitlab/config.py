@@ -27,6 +27,14 @@ Listed = BeforeValidator(_listed)
 Word = BeforeValidator(_word)
 Share = Annotated[float, Field(ge=0, le=1)]
 
+# The settings of workspace format 1. Never add to them: see `Config.identity`.
+FIRST_SETTINGS = {
+    *("backend", "hidden", "activation", "loss", "bias", "init", "init_scale", "optimizer"),
+    *("learning_rate", "momentum", "schedule", "batch_size", "epochs", "l2", "patience"),
+    *("backprop", "targets", "input_range", "deskew", "affine", "elastic", "shuffle"),
+    *("hold_out", "seed", "compiled"),
+}
+
 
 class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """A network and how to train it. Every backend reads a field in the same way."""
@@ -126,6 +134,14 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
         return {
             name: ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
             for name, value in fields.items()
+        }
+
+    def identity(self) -> dict[str, str]:
+        """`as_text` without later settings at their defaults, so that adding one moves no study."""
+        return {
+            name: text
+            for name, text in self.as_text().items()
+            if name in FIRST_SETTINGS or getattr(self, name) != Config.model_fields[name].default
         }
 
     @classmethod

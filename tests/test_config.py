@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from digitlab import Config, DigitlabError
+from digitlab.config import FIRST_SETTINGS
 
 
 @pytest.mark.parametrize(
@@ -56,3 +57,7 @@ def test_a_broken_recipe_is_refused(tmp_path, content, message):
     (path := tmp_path / "r.toml").write_bytes(content)
     with pytest.raises(DigitlabError, match=message):
         Config.from_toml(path)
+
+
+def test_a_new_setting_at_its_default_is_no_part_of_the_identity():
+    assert set(Config(patience=1).identity()) == FIRST_SETTINGS

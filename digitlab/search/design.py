@@ -103,7 +103,7 @@ class Design:
 
 def setting_key(config: Config) -> str:
     """Equal for configs that differ only in their seed."""
-    return json.dumps({**config.as_text(), "seed": ""}, sort_keys=True)
+    return json.dumps({**config.identity(), "seed": ""}, sort_keys=True)
 
 
 def label(config: Config, names: Any) -> str:
