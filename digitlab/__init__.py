@@ -4,25 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from digitlab.config import Config as Config
     from digitlab.data.loading import load_data as load_data
     from digitlab.errors import DigitlabError as DigitlabError
-    from digitlab.network import Network as Network
+    from digitlab.model.config import Config as Config
+    from digitlab.model.network import Network as Network
     from digitlab.prediction.reading import predict as predict
     from digitlab.study import Study as Study
-    from digitlab.training import Result as Result
-    from digitlab.training import train_evaluate as train_evaluate
+    from digitlab.training.loop import Result as Result
+    from digitlab.training.loop import train_evaluate as train_evaluate
 
 # Names load on first use, so that `digitlab --help` waits for no library.
 _HOMES = {
-    "Config": "config",
+    "Config": "model.config",
     "DigitlabError": "errors",
-    "Network": "network",
-    "Result": "training",
+    "Network": "model.network",
+    "Result": "training.loop",
     "Study": "study",
     "load_data": "data.loading",
     "predict": "prediction.reading",
-    "train_evaluate": "training",
+    "train_evaluate": "training.loop",
 }
 __all__ = list(_HOMES)
 

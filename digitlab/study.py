@@ -12,7 +12,7 @@ from digitlab.data.dataset import Dataset
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
 from digitlab.search.design import Design
-from digitlab.training import check_trainable
+from digitlab.training.loop import check_trainable
 
 if TYPE_CHECKING:
     from digitlab.report.page import Report
@@ -120,10 +120,10 @@ class Study(Design):
             study = stack.enter_context(open_study(workspace, self.name, identity, description))
             if study.remark:
                 print(study.remark, file=sys.stderr)
-            hire = partial(LocalWorkers, dataset, count, workspace.study_folder(study.name))
+            make_workers = partial(LocalWorkers, dataset, count, workspace.study_folder(study.name))
             if scheduler:
-                hire = partial(_cluster().ClusterWorkers, dataset, scheduler, study.key)
-            Coordinator(self, dataset, study, storage).run(hire, timeout)
+                make_workers = partial(_cluster().ClusterWorkers, dataset, scheduler, study.key)
+            Coordinator(self, dataset, study, storage).run(make_workers, timeout)
             return write_report(workspace, find_study(workspace, study.name))
 
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from digitlab import Config
 from digitlab.data.dataset import Dataset
-from digitlab.evaluation import targets_for
-from digitlab.initial import initial_network
+from digitlab.model.metrics import targets_for
+from digitlab.training.initial import initial_network
 
 Timing = tuple[list[float], float]
 

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from digitlab.config import Config
 from digitlab.errors import DigitlabError
-from digitlab.network import Network
+from digitlab.model.config import Config
+from digitlab.model.network import Network
 
 ADAM_BETA_2 = 0.999
 ADAM_EPSILON = 1e-8
@@ -50,7 +50,7 @@ class Backend(ABC):
 def load(config: Config) -> type[Backend]:
     module: str = config.backend
     if module == "scratch":
-        module += ".compiled" if config.compiled else ".reference"
+        module = "kernels.compiled" if config.compiled else "reference"
     return import_module(f"{__name__}.{module}").Trainer
 
 

@@ -14,9 +14,9 @@ import numpy as np
 import tensorflow as tf
 
 from digitlab.backends import ADAM_BETA_2, ADAM_EPSILON, Arrays, Backend
-from digitlab.config import Config
-from digitlab.evaluation import targets_for
-from digitlab.network import Network
+from digitlab.model.config import Config
+from digitlab.model.metrics import targets_for
+from digitlab.model.network import Network
 
 
 class Trainer(Backend):

@@ -8,8 +8,8 @@ import sklearn
 from sklearn.neural_network import MLPClassifier
 
 from digitlab.backends import ADAM_BETA_2, ADAM_EPSILON, Arrays, Backend
-from digitlab.config import Config
-from digitlab.network import Network
+from digitlab.model.config import Config
+from digitlab.model.network import Network
 
 
 class Trainer(Backend):

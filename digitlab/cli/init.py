@@ -8,7 +8,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from digitlab.whole_files import written_whole
+from digitlab.data.atomic import atomic_write
 
 PACKAGE = Path(__file__).parents[1]
 IGNORED = b"/mlruns/*\n!/mlruns/README.md\n/mlflow.db*\n__pycache__/\n"
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
         if (target := args.folder / name).exists() or target.is_symlink():
             print(f"Kept your {name}")
         else:
-            with written_whole(target) as file:
+            with atomic_write(target) as file:
                 file.write(content)
     print(f"The workspace is ready. Next:\n  cd {shlex.quote(str(args.folder))}")
     print("  python studies/hidden_size.py")

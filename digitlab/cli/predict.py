@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any
 
 from digitlab.cli.data_options import add_reading_options
 from digitlab.cli.shell import add_json_option, print_json, print_table, say
-from digitlab.spreadsheet import write_csv
+from digitlab.data.spreadsheet import write_csv
 
 if TYPE_CHECKING:
-    from digitlab.network import Network
+    from digitlab.model.network import Network
     from digitlab.prediction.reading import Reading
 
 FIELDS = "file", "label", "confidence", "runner_up", "runner_up_confidence", "row", "position"

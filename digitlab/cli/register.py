@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.registration import register
+    from digitlab.tracking.registration import register
     from digitlab.tracking.workspace import Workspace
 
     chosen, tags = _choose(workspace := Workspace(), args.source, args.smallest)
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
 def _choose(
     workspace: "Workspace", source: str | None, smallest: bool
 ) -> tuple["Run", dict[str, str]]:
-    from digitlab.search.ranking import Ranking
+    from digitlab.analysis.ranking import Ranking
     from digitlab.tracking.runs import get_run
     from digitlab.tracking.single import single_runs
     from digitlab.tracking.studies import find_study, list_studies

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def show_report(report: "Report", as_json: bool) -> None:
-    from digitlab.report.wording import leaderboard, summary
+    from digitlab.analysis.wording import leaderboard, summary
 
     ranking = report.ranking
     if as_json:

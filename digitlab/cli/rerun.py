@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     from digitlab.tracking.origin import reload_data
     from digitlab.tracking.runs import curve, get_run, network_of
     from digitlab.tracking.workspace import Workspace
-    from digitlab.training import train_evaluate
+    from digitlab.training.loop import train_evaluate
 
     stored = get_run(workspace := Workspace(), args.run_id)
     if stored.ending == "failed":

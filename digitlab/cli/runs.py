@@ -10,7 +10,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from digitlab.cli.shell import add_json_option, print_json, print_table, say
-from digitlab.spreadsheet import write_csv
+from digitlab.data.spreadsheet import write_csv
 
 if TYPE_CHECKING:
     from digitlab.tracking.runs import Run
@@ -25,8 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.report.wording import leaderboard, summary
-    from digitlab.search.ranking import Ranking
+    from digitlab.analysis.ranking import Ranking
+    from digitlab.analysis.wording import leaderboard, summary
     from digitlab.tracking.single import single_runs
     from digitlab.tracking.studies import find_study
     from digitlab.tracking.workspace import Workspace
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _studies(workspace: "Workspace") -> list[dict[str, Any]]:
-    from digitlab.search.ranking import Ranking
+    from digitlab.analysis.ranking import Ranking
     from digitlab.tracking.single import RECIPES, SINGLE_RUNS, single_runs
     from digitlab.tracking.studies import list_studies
 

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 
 from digitlab.cli.data_options import add_data_options, dataset_from
 from digitlab.cli.shell import add_json_option, print_json, print_table, say
-from digitlab.config import Config
 from digitlab.errors import DigitlabError
+from digitlab.model.config import Config
 
 if TYPE_CHECKING:
-    from digitlab.evaluation import Metrics
-    from digitlab.training import Epoch, Result
+    from digitlab.model.metrics import Metrics
+    from digitlab.training.loop import Epoch, Result
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.training import check_trainable, train_evaluate
+    from digitlab.training.loop import check_trainable, train_evaluate
 
     given = {name: x for name in Config.model_fields if (x := getattr(args, name)) is not None}
     config = (Config.from_toml(args.recipe) if args.recipe else Config()).replace(**given)

@@ -11,11 +11,11 @@ from typing import IO, Any
 
 import numpy as np
 
+from digitlab.data.atomic import atomic_write
 from digitlab.data.dataset import Dataset, Split
 from digitlab.data.files import suffix
+from digitlab.data.spreadsheet import as_text
 from digitlab.errors import DigitlabError
-from digitlab.spreadsheet import as_text
-from digitlab.whole_files import written_whole
 
 Writer = Callable[[IO[bytes]], Any]
 
@@ -54,7 +54,7 @@ def export(dataset: Dataset, path: Path) -> list[Path]:
     if taken := [target for target in writers if target.exists()]:
         raise DigitlabError(f"{taken[0]} already exists: choose another name, or remove it")
     for target, write in writers.items():
-        with written_whole(target) as file:
+        with atomic_write(target) as file:
             if target.suffix == ".gz":
                 with gzip.open(file, "wb", compresslevel=4) as packed:
                     write(packed)  # type: ignore[arg-type]

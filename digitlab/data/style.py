@@ -3,7 +3,7 @@
 import numpy as np
 
 from digitlab.data.dataset import Dataset
-from digitlab.network import ImageStyle, slants
+from digitlab.model.network import ImageStyle, slants
 
 SAMPLES = 500
 

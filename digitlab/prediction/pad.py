@@ -12,7 +12,7 @@ from fastapi.responses import FileResponse, JSONResponse
 
 from digitlab.data.pictures import open_picture
 from digitlab.errors import DigitlabError
-from digitlab.network import Network
+from digitlab.model.network import Network
 from digitlab.prediction.ink import LONGEST
 from digitlab.prediction.reading import read_picture, seen_by
 from digitlab.tracking.models import load_model

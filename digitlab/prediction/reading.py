@@ -14,7 +14,7 @@ from digitlab.data.pictures import open_picture
 from digitlab.data.readers.folders import is_bitmap, is_sample, read_bitmap
 from digitlab.data.style import paper_and_ink
 from digitlab.errors import DigitlabError
-from digitlab.network import Network
+from digitlab.model.network import Network
 from digitlab.prediction.ink import LONGEST
 from digitlab.prediction.redraw import prepare
 

@@ -6,7 +6,7 @@ from scipy import ndimage
 from skimage.morphology import skeletonize
 
 from digitlab.data.style import paper_and_ink
-from digitlab.network import ImageStyle, slants
+from digitlab.model.network import ImageStyle, slants
 from digitlab.prediction.ink import find_ink
 from digitlab.prediction.layout import find_digits
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
+from digitlab.data.atomic import atomic_write
 from digitlab.errors import DigitlabError
-from digitlab.whole_files import written_whole
 
 SIGNATURE = "digitlab"
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#6b7280"
@@ -43,5 +43,5 @@ def save(figure: Figure, path: Path) -> None:
     # `--preview *.png` would name one of the user's own pictures.
     if path.exists() and SIGNATURE.encode() not in path.read_bytes()[:200]:
         raise DigitlabError(f"{path} exists and is no earlier preview: choose another name")
-    with styled(), written_whole(path) as file:
+    with styled(), atomic_write(path) as file:
         figure.savefig(file, format="png", metadata={"Software": SIGNATURE})

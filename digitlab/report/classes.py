@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
+from digitlab.analysis.statistics import wilson_interval
 from digitlab.report.canvas import BLUE, new_figure
-from digitlab.search.statistics import wilson_interval
 
 MOST_NUMBERED = 20  # classes; with more, counts would not fit their cells
 

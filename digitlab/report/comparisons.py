@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from digitlab.analysis.findings import number
+from digitlab.analysis.ranking import Ranking, Setting
+from digitlab.analysis.wording import name_of
 from digitlab.report.canvas import BLUE, COLOURS, GREY, ORANGE, new_figure
-from digitlab.report.findings import number
-from digitlab.report.wording import name_of
-from digitlab.search.ranking import Ranking, Setting
 
 ACCURACY = "validation accuracy (%)"
 TITLES = {"hidden": "hidden nodes"}

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from digitlab.data.dataset import Dataset
-from digitlab.network import Network
+from digitlab.model.network import Network
 from digitlab.report.canvas import new_figure, styled
 
 MOST_CLASSES = 40

@@ -10,20 +10,20 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
+from digitlab.analysis.findings import cautions, findings
+from digitlab.analysis.ranking import Ranking
+from digitlab.analysis.statistics import sampling_error
+from digitlab.analysis.wording import leaderboard
+from digitlab.data.atomic import atomic_write
+from digitlab.data.spreadsheet import write_csv
 from digitlab.errors import DigitlabError
 from digitlab.report import classes, comparisons, galleries
 from digitlab.report.canvas import save, styled
-from digitlab.report.findings import cautions, findings
-from digitlab.report.wording import leaderboard
 from digitlab.search.journal import importances
 from digitlab.search.plan import best_trials
-from digitlab.search.ranking import Ranking
-from digitlab.search.statistics import sampling_error
-from digitlab.spreadsheet import write_csv
 from digitlab.tracking.runs import evaluation, network_of
 from digitlab.tracking.studies import StoredStudy, publish
 from digitlab.tracking.workspace import Workspace
-from digitlab.whole_files import written_whole
 
 FEWEST_FOR_IMPORTANCE, MOST_FOR_IMPORTANCE = 10, 200  # complete trials
 
@@ -47,7 +47,7 @@ def write_report(workspace: Workspace, study: StoredStudy) -> Report:
             save(figure, picture := folder / f"{name}.png")
             figures[name] = base64.b64encode(picture.read_bytes()).decode()
         page = _render(report, header=header, rows=rows, figures=figures).encode()
-        with written_whole(path) as file:
+        with atomic_write(path) as file:
             file.write(page)
         (folder / path.name).write_bytes(page)
         with (folder / "leaderboard.csv").open("w", encoding="utf-8", newline="") as table:

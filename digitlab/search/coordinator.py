@@ -20,7 +20,7 @@ from digitlab.search.proposals import should_prune
 from digitlab.search.workers import Workers
 from digitlab.tracking.runs import Recorder, Run, curve, find_runs
 from digitlab.tracking.studies import STATE, OpenStudy
-from digitlab.training import Epoch, Failure, Result
+from digitlab.training.loop import Epoch, Failure, Result
 
 PATIENCE = 4  # a study stops if this many trials fail before any succeeds
 
@@ -41,11 +41,14 @@ class Coordinator:
         self.running: dict[int, Job] = {}
         self.numbers = itertools.count()
 
-    def run(self, hire: Callable[[], Workers], timeout: float | None) -> None:
+    def run(self, make_workers: Callable[[], Workers], timeout: float | None) -> None:
         """Train what is left. After `timeout` seconds only finalists are started."""
         if first := self.plan.next_job():
             self.study.tag(STATE, "unfinished")
-            with closing(hire()) as workers, closing(Progress(self.plan, self.study.name)) as line:
+            with (
+                closing(make_workers()) as workers,
+                closing(Progress(self.plan, self.study.name)) as line,
+            ):
                 self._start(workers, first)
                 self._work(workers, line, time.monotonic() + (timeout or math.inf))
         if not self.succeeded:

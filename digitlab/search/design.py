@@ -11,9 +11,9 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, distribution_to_json
 
-from digitlab.config import Config
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
+from digitlab.model.config import Config
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 import optuna
 
-from digitlab.config import Config
 from digitlab.data.dataset import Dataset
-from digitlab.initial import parameter_count
+from digitlab.model.config import Config
 from digitlab.search.design import Design, Group, label, setting_key
 from digitlab.search.proposals import Proposer
 from digitlab.tracking.runs import Run
+from digitlab.training.initial import parameter_count
 
 FIXED_COST = 60_000  # feeding and measuring take as long as training this many parameters
 

@@ -10,7 +10,7 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from digitlab.errors import DigitlabError
 from digitlab.tracking.registry import list_versions
 from digitlab.tracking.studies import DESIGN
-from digitlab.tracking.workspace import Workspace, all_pages, explained
+from digitlab.tracking.workspace import Workspace, all_pages, translate_store_errors
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Spare:
     size: int
 
 
-@explained()
+@translate_store_errors()
 def find_spares(workspace: Workspace) -> list[Spare]:
     if workspace.is_shared:
         raise DigitlabError("clean works on a workspace's own store: unset MLFLOW_TRACKING_URI")
@@ -48,7 +48,7 @@ def find_spares(workspace: Workspace) -> list[Spare]:
     return spares
 
 
-@explained()
+@translate_store_errors()
 def remove(workspace: Workspace, spare: Spare) -> None:
     """In an order that never leaves a run pointing at half a model, or files unaccounted for."""
     client, run = workspace.client, workspace.client.get_run(spare.model.source_run_id or "")

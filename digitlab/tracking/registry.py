@@ -10,10 +10,10 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from digitlab.errors import DigitlabError
-from digitlab.network import Network
+from digitlab.model.network import Network
 from digitlab.tracking.models import load_model
 from digitlab.tracking.runs import Run, get_run, model_location, network_of
-from digitlab.tracking.workspace import Workspace, all_pages, explained
+from digitlab.tracking.workspace import Workspace, all_pages, translate_store_errors
 
 CHAMPION = "champion"
 
@@ -32,7 +32,7 @@ class Version:
         return f"models:/{self.name}/{self.number}"
 
 
-@explained()
+@translate_store_errors()
 def list_versions(workspace: Workspace) -> list[Version]:
     """Every version of every model, the latest first."""
     client = workspace.client
@@ -41,7 +41,7 @@ def list_versions(workspace: Workspace) -> list[Version]:
     return [_read(workspace, version, models[version.name]) for version in found]
 
 
-@explained()
+@translate_store_errors()
 def add_version(workspace: Workspace, name: str, run: Run, tags: dict[str, str]) -> Version:
     client = workspace.client
     try:
@@ -54,12 +54,12 @@ def add_version(workspace: Workspace, name: str, run: Run, tags: dict[str, str])
     return _read(workspace, version, client.get_registered_model(name))
 
 
-@explained()
-def crown(workspace: Workspace, version: Version) -> None:
+@translate_store_errors()
+def set_champion(workspace: Workspace, version: Version) -> None:
     workspace.client.set_registered_model_alias(version.name, CHAMPION, str(version.number))
 
 
-@explained()
+@translate_store_errors()
 def add_metrics(workspace: Workspace, run: Run, metrics: dict[str, float]) -> None:
     now = int(1000 * time.time())
     workspace.client.log_batch(run.id, [Metric(key, x, now, 0) for key, x in metrics.items()])
@@ -76,7 +76,7 @@ def champion_uri(workspace: Workspace) -> str:
     return f"models:/{'mnist' if 'mnist' in names else names[0]}@{CHAMPION}"
 
 
-@explained()
+@translate_store_errors()
 def load_network(workspace: Workspace, uri: str) -> Network:
     """MLflow resolves these URIs through its global client, which may point elsewhere."""
     client = workspace.client

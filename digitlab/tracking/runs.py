@@ -11,16 +11,16 @@ import numpy as np
 from mlflow import entities
 from mlflow.exceptions import MlflowException
 
-from digitlab.config import Config
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, without_passwords
-from digitlab.evaluation import Metrics
-from digitlab.initial import parameter_count
-from digitlab.network import Network
+from digitlab.model.config import Config
+from digitlab.model.metrics import Metrics
+from digitlab.model.network import Network
 from digitlab.tracking.models import load_model, log_model
 from digitlab.tracking.origin import origin_tags
-from digitlab.tracking.workspace import Workspace, all_pages, explained
-from digitlab.training import Failure, Result
+from digitlab.tracking.workspace import Workspace, all_pages, translate_store_errors
+from digitlab.training.initial import parameter_count
+from digitlab.training.loop import Failure, Result
 
 EVALUATION = "evaluation.npz"
 MISTAKES_KEPT = 24
@@ -63,7 +63,7 @@ class Recorder:
             [entities.InputTag("mlflow.data.context", "training")],
         )
 
-    @explained()
+    @translate_store_errors()
     def record(self, outcome: Result | Failure, name: str, tags: dict[str, str]) -> Run:
         """The run is RUNNING while it is written. Only the last step makes it count."""
         client, config = self.workspace.client, outcome.config
@@ -120,14 +120,14 @@ class Recorder:
             self.workspace.files(run.info.artifact_uri).log_artifacts(folder)
 
 
-@explained()
+@translate_store_errors()
 def find_runs(workspace: Workspace, experiment_id: str) -> list[Run]:
     """Every whole run, oldest first."""
     found = all_pages(workspace.client.search_runs, [experiment_id], order_by=["end_time"])
     return [_read(run) for run in found if _is_whole(run)]
 
 
-@explained()
+@translate_store_errors()
 def get_run(workspace: Workspace, run_id: str) -> Run:
     try:
         run = workspace.client.get_run(run_id)
@@ -142,7 +142,7 @@ def get_run(workspace: Workspace, run_id: str) -> Run:
     return _read(run)
 
 
-@explained()
+@translate_store_errors()
 def discard_unfinished(workspace: Workspace, experiment_id: str) -> None:
     """Delete what a killed process was writing. The caller holds the experiment's lock."""
     client = workspace.client
@@ -155,14 +155,14 @@ def discard_unfinished(workspace: Workspace, experiment_id: str) -> None:
             client.delete_run(run.info.run_id)
 
 
-@explained()
+@translate_store_errors()
 def curve(workspace: Workspace, name: str, run: Run) -> list[float]:
     """One field of `Epoch`, for each epoch."""
     points = workspace.client.get_metric_history(run.id, f"epoch_{name}")
     return [point.value for point in sorted(points, key=lambda point: point.step)]
 
 
-@explained()
+@translate_store_errors()
 def evaluation(workspace: Workspace, run: Run) -> dict[str, np.ndarray]:
     with tempfile.TemporaryDirectory() as folder:
         path = workspace.files(run.location).download_artifacts(EVALUATION, folder)
@@ -170,7 +170,7 @@ def evaluation(workspace: Workspace, run: Run) -> dict[str, np.ndarray]:
             return dict(stored)
 
 
-@explained()
+@translate_store_errors()
 def model_location(workspace: Workspace, run: Run) -> str:
     if "model_id" not in run.tags:
         why = run.cause or "`digitlab clean` removed it"

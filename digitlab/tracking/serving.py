@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from mlflow.exceptions import MlflowException
 
-from ..network import Network  # relative, since the copies' package has another name
+from ..model.network import Network  # relative, since the copies' package has another name
 
 
 class DigitReader:

@@ -3,8 +3,8 @@
 from digitlab.data.dataset import Dataset
 from digitlab.tracking.runs import Recorder, Run, discard_unfinished, find_runs
 from digitlab.tracking.studies import DESIGN, experiment_named, numbered
-from digitlab.tracking.workspace import Workspace, explained
-from digitlab.training import Result
+from digitlab.tracking.workspace import Workspace, translate_store_errors
+from digitlab.training.loop import Result
 
 SINGLE_RUNS, RECIPES = "train", "recipes"  # the experiments that hold them
 
@@ -12,7 +12,7 @@ SINGLE_RUNS, RECIPES = "train", "recipes"  # the experiments that hold them
 class SingleRuns:
     """Made before training, so that a store that can't be written wastes none."""
 
-    @explained()
+    @translate_store_errors()
     def __init__(self, workspace: Workspace, dataset: Dataset, name: str = SINGLE_RUNS) -> None:
         self.workspace, self.lock = workspace, workspace.lock("single runs")
         with self.lock:
@@ -27,7 +27,7 @@ class SingleRuns:
             return self.recorder.record(result, name, {})
 
 
-@explained()
+@translate_store_errors()
 def single_runs(workspace: Workspace, name: str = SINGLE_RUNS) -> list[Run]:
     _, experiment_id = _find(workspace, name)
     return find_runs(workspace, experiment_id) if experiment_id else []

@@ -17,7 +17,7 @@ from mlflow.entities import Experiment, Metric
 
 from digitlab.errors import DigitlabError
 from digitlab.tracking.runs import discard_unfinished
-from digitlab.tracking.workspace import Workspace, all_pages, explained
+from digitlab.tracking.workspace import Workspace, all_pages, translate_store_errors
 
 # Tags of the experiment. They outlive the parent run, which a user may delete.
 DESIGN = "digitlab.design"  # what was asked, as JSON
@@ -56,17 +56,17 @@ class OpenStudy:
             workspace.client.create_run(self.id, None, {"role": "study"}, self.name).info.run_id
         )
 
-    @explained()
+    @translate_store_errors()
     def beat(self) -> None:
         if self.workspace.is_shared and time.time() - self.last_beat > HEARTBEAT_SECONDS:
             self.last_beat = time.time()
             self.tag(HEARTBEAT, f"{self.place} {self.last_beat}")
 
-    @explained()
+    @translate_store_errors()
     def tag(self, key: str, value: str) -> None:
         self.workspace.client.set_experiment_tag(self.id, key, value)
 
-    @explained()
+    @translate_store_errors()
     def close(self, status: str) -> None:
         self.workspace.client.set_terminated(self.parent_id, status)
         if self.workspace.is_shared:
@@ -79,16 +79,16 @@ def open_study(
 ) -> Iterator[OpenStudy]:
     """Create or resume a study under its lock, and leave its parent run ended."""
     tags = {IDENTITY: identity, KEY: uuid.uuid4().hex[:8], DESIGN: json.dumps(design)}
-    with explained(), workspace.lock("names"):
+    with translate_store_errors(), workspace.lock("names"):
         experiment, remark = _claim(workspace, name, tags)
     with study_lock(workspace, experiment.name):
-        with explained():
+        with translate_store_errors():
             study = OpenStudy(workspace, experiment, remark)
         status = "FAILED"
         try:
             study.tag(STARTED, str(time.time()))
             study.tag(DESIGN, tags[DESIGN])
-            with explained():
+            with translate_store_errors():
                 workspace.client.update_run(study.parent_id, "RUNNING")
             yield study
             status = "FINISHED"
@@ -113,7 +113,7 @@ def study_lock(workspace: Workspace, name: str) -> Iterator[None]:
         lock.release()
 
 
-@explained()
+@translate_store_errors()
 def list_studies(workspace: Workspace) -> list[StoredStudy]:
     """The latest started comes first."""
     found = [x for x in all_pages(workspace.client.search_experiments) if DESIGN in x.tags]
@@ -130,7 +130,7 @@ def list_studies(workspace: Workspace) -> list[StoredStudy]:
     ]
 
 
-@explained()
+@translate_store_errors()
 def latest_experiment_id(workspace: Workspace) -> str:
     """Of the latest study, or else of the latest experiment of any kind."""
     if studies := list_studies(workspace):
@@ -154,7 +154,7 @@ def find_study(workspace: Workspace, name: str | None) -> StoredStudy:
     raise DigitlabError(f"there is no study {name!r}: choose from {', '.join(by_name)}")
 
 
-@explained()
+@translate_store_errors()
 def publish(
     workspace: Workspace,
     study: StoredStudy,

@@ -18,19 +18,19 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from digitlab.data.atomic import atomic_write
 from digitlab.errors import DigitlabError, first_line
 from digitlab.tracking import database
-from digitlab.whole_files import written_whole
 
 FORMAT_VERSION = 1
 
-# MLflow logs a traceback before it raises, and `explained` says the same in a line.
+# MLflow logs a traceback before it raises, and `translate_store_errors` says the same in a line.
 logging.getLogger("mlflow.store").setLevel(logging.CRITICAL)
 logging.getLogger("urllib3").setLevel(logging.ERROR)
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def translate_store_errors() -> Iterator[None]:
     """Turn a failure of the store into a short message. It also serves as a decorator."""
     try:
         yield
@@ -49,7 +49,7 @@ def explained() -> Iterator[None]:
 class Workspace:
     """A folder with `mlruns/` and `mlflow.db`. MLFLOW_TRACKING_URI replaces the latter."""
 
-    @explained()
+    @translate_store_errors()
     def __init__(self, near: Path | None = None) -> None:
         self.root = _find_root(near)
         self.mlruns = self.root / "mlruns"
@@ -91,7 +91,7 @@ class Workspace:
     def _check_format(self) -> None:
         marker = self.mlruns / "workspace.json"
         if not marker.exists():
-            with self.lock("workspace"), written_whole(marker) as file:
+            with self.lock("workspace"), atomic_write(marker) as file:
                 file.write(json.dumps({"format": FORMAT_VERSION}).encode())
         try:
             version = int(json.loads(marker.read_bytes())["format"])

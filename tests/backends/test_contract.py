@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from digitlab import Config, DigitlabError, backends, train_evaluate
-from digitlab.initial import initial_network
+from digitlab.training.initial import initial_network
 
 pytestmark = pytest.mark.xdist_group("backends")
 BACKENDS = "scratch", "sklearn", "keras"

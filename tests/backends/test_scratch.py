@@ -6,10 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from digitlab import Config
-from digitlab.backends.scratch import compiled, reference
+from digitlab.backends import reference
+from digitlab.backends.kernels import compiled
 from digitlab.data.dataset import Dataset, Split
-from digitlab.evaluation import targets_for
-from digitlab.initial import initial_network
+from digitlab.model.metrics import targets_for
+from digitlab.training.initial import initial_network
 from tests.helpers import python
 
 pytestmark = pytest.mark.xdist_group("backends")  # one process compiles and loads them

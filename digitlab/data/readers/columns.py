@@ -16,8 +16,8 @@ from digitlab.data.images import (
     is_one_hot,
 )
 from digitlab.data.readers.text import LABEL_NAMES, Table
+from digitlab.data.spreadsheet import from_text
 from digitlab.errors import DigitlabError
-from digitlab.spreadsheet import from_text
 
 INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|(image|row|sample)?[ _]?(id|index|idx)|file(name)?")
 MOST_CLASSES = 200  # a longer column of values that all differ is an index

@@ -5,16 +5,16 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from digitlab.config import Config
 from digitlab.data.dataset import Dataset
-from digitlab.training import Epoch, Failure, Result, train_evaluate
+from digitlab.model.config import Config
+from digitlab.training.loop import Epoch, Failure, Result, train_evaluate
 
-News = tuple[int, Epoch | Result | Failure]  # with the number of the job
+Message = tuple[int, Epoch | Result | Failure]  # with the number of the job
 
 
 class Workers(ABC):
     def __init__(self) -> None:
-        self.inbox: queue.SimpleQueue[News] = queue.SimpleQueue()
+        self.inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
 
     @abstractmethod
     def capacity(self) -> int:
@@ -31,7 +31,7 @@ class Workers(ABC):
     def close(self) -> None:
         """Drop all jobs, at once."""
 
-    def receive(self, timeout: float) -> list[News]:
+    def receive(self, timeout: float) -> list[Message]:
         try:
             first = self.inbox.get(timeout=timeout)
         except queue.Empty:

@@ -11,11 +11,11 @@ from typing import Any
 
 from distributed import Client, Event, Future, KilledWorker, WorkerPlugin, get_worker
 
-from digitlab.config import Config
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, first_line
+from digitlab.model.config import Config
 from digitlab.search.workers import Workers, attempt
-from digitlab.training import Epoch, Failure, Result
+from digitlab.training.loop import Epoch, Failure, Result
 
 
 def connect(address: str) -> Client:

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from digitlab.config import Config
 from digitlab.data.dataset import Dataset
+from digitlab.model.config import Config
 from digitlab.search.workers import Workers
-from digitlab.training import Epoch, Failure
+from digitlab.training.loop import Epoch, Failure
 
 THREAD_LIMITS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
@@ -44,7 +44,7 @@ class LocalWorkers(Workers):
             self.pixels.unlink(missing_ok=True)
             raise OSError(f"can't write {self.pixels}: {error}. Is the disk full?") from None
         hollow = replace(dataset.train, pixels=np.empty(0))
-        self.greeting = replace(dataset.sealed(), train=hollow), self.pixels
+        self.init_message = replace(dataset.sealed(), train=hollow), self.pixels
         self.workers: list[_Worker] = []
         self.changing = threading.Lock()
 
@@ -79,7 +79,7 @@ class LocalWorkers(Workers):
         )
         self.workers.append(worker := _Worker(process))
         threading.Thread(target=self._listen, args=[worker], daemon=True).start()
-        worker.send(self.greeting)
+        worker.send(self.init_message)
         return worker
 
     def _listen(self, worker: _Worker) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from digitlab.search.workers import attempt
-from digitlab.training import Epoch
+from digitlab.training.loop import Epoch
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, ndarray, uint32
 
-from digitlab.compiler import kernel
+from digitlab.backends.kernels.compiler import kernel
 
 # Standard deviations at strength 1. Lengths are shares of the image's side.
 TURN = 0.1  # radians

@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from digitlab.config import Config
 from digitlab.data.dataset import Dataset
 from digitlab.data.style import measure_style
-from digitlab.network import Network
+from digitlab.model.config import Config
+from digitlab.model.network import Network
 
 
 def layer_sizes(config: Config, dataset: Dataset) -> tuple[int, ...]:

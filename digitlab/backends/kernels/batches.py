@@ -5,12 +5,12 @@ import math
 from numpy import float32, ndarray
 
 from digitlab.backends import ADAM_BETA_2
-from digitlab.backends.scratch.layers import add_ink_sums, forward_and_back
-from digitlab.backends.scratch.nodes import descend
-from digitlab.backends.scratch.rows import ONE, ZERO, add_row, copy, fill, sum_rows
-from digitlab.backends.scratch.sparse import add_product
-from digitlab.backends.scratch.state import GRADIENT_ROWS, Model, Scratchpad, Settings
-from digitlab.compiler import inlined, kernel
+from digitlab.backends.kernels.compiler import inlined, kernel
+from digitlab.backends.kernels.layers import add_ink_sums, forward_and_back
+from digitlab.backends.kernels.nodes import descend
+from digitlab.backends.kernels.rows import ONE, ZERO, add_row, copy, fill, sum_rows
+from digitlab.backends.kernels.sparse import add_product
+from digitlab.backends.kernels.state import GRADIENT_ROWS, Model, Scratchpad, Settings
 
 
 @kernel
@@ -30,10 +30,12 @@ def train(
         loss += forward_and_back(0, len(batch), labels[start:], settings, model, pad)
 
         model.steps[0] += 1
-        steps, warm_up = float(model.steps[0]), 1.0
+        steps, bias_correction = float(model.steps[0]), 1.0
         if settings.adam:
-            warm_up = math.sqrt(1 - ADAM_BETA_2**steps) / (1 - float(settings.momentum) ** steps)
-        squares = _descend_all(batch, float32(rate * warm_up), settings, model, pad)
+            bias_correction = math.sqrt(1 - ADAM_BETA_2**steps) / (
+                1 - float(settings.momentum) ** steps
+            )
+        squares = _descend_all(batch, float32(rate * bias_correction), settings, model, pad)
         loss += float(settings.l2) / 2 * squares
     return loss
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from digitlab import Config, DigitlabError
-from digitlab.config import FIRST_SETTINGS
+from digitlab.model.config import FIRST_SETTINGS
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,13 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from digitlab import backends
-from digitlab.config import Config
 from digitlab.data.dataset import Dataset, Split
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
-from digitlab.evaluation import Metrics, evaluate
-from digitlab.initial import initial_network, parameter_count
-from digitlab.network import CHUNK, Network
+from digitlab.model.config import Config
+from digitlab.model.metrics import Metrics, evaluate
+from digitlab.model.network import CHUNK, Network
+from digitlab.training.initial import initial_network, parameter_count
 
 TRAINING_SAMPLE = 2_000  # training accuracy is measured on at most this many images
 PLATEAU_TOLERANCE = 1e-4  # scikit-learn's
@@ -118,7 +118,7 @@ def _train(
     dataset: Dataset,
     on_epoch: Callable[[Epoch], bool | None],
 ) -> Result:
-    from digitlab.data.feed import Feed  # needs Numba, which a coordinator does without
+    from digitlab.training.feed import Feed  # needs Numba, which a coordinator does without
 
     weight_random, feed_random = np.random.default_rng(config.seed).spawn(2)
     best = initial_network(config, dataset, weight_random)
@@ -127,9 +127,9 @@ def _train(
     trainer = backend(config, best)
 
     sample = dataset.train[rows[:: math.ceil(len(rows) / TRAINING_SAMPLE)]]
-    on_training = _examiner(sample, best, config)
-    on_validation = _examiner(dataset.validation, best, config) if config.hold_out else None
-    on_test = _examiner(dataset.test, best, config) if dataset.test else None
+    on_training = make_evaluator(sample, best, config)
+    on_validation = make_evaluator(dataset.validation, best, config) if config.hold_out else None
+    on_test = make_evaluator(dataset.test, best, config) if dataset.test else None
     untrained_loss = on_training(best).loss
 
     history: list[Epoch] = []
@@ -181,7 +181,7 @@ def _train(
     )
 
 
-def _examiner(images: Split, start: Network, config: Config) -> Callable[[Network], Metrics]:
+def make_evaluator(images: Split, start: Network, config: Config) -> Callable[[Network], Metrics]:
     """Prepare the images once, since only the weights change from one epoch to the next."""
     inputs = [start.prepare(images.pixels[i : i + CHUNK]) for i in range(0, len(images), CHUNK)]
     return lambda network: evaluate(

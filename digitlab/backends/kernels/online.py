@@ -8,11 +8,11 @@ end. The result is the same, and the weights are written far less often.
 
 from numpy import float32, ndarray
 
-from digitlab.backends.scratch.layers import add_ink_sums, forward_and_back
-from digitlab.backends.scratch.rows import ONE, ZERO, add_row, copy, fill, sum_rows, transpose
-from digitlab.backends.scratch.sparse import add_product
-from digitlab.backends.scratch.state import Model, Scratchpad, Settings
-from digitlab.compiler import inlined, kernel
+from digitlab.backends.kernels.compiler import inlined, kernel
+from digitlab.backends.kernels.layers import add_ink_sums, forward_and_back
+from digitlab.backends.kernels.rows import ONE, ZERO, add_row, copy, fill, sum_rows, transpose
+from digitlab.backends.kernels.sparse import add_product
+from digitlab.backends.kernels.state import Model, Scratchpad, Settings
 
 
 @kernel

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from digitlab.compiler import FAST_MATH
+from digitlab.backends.kernels.compiler import FAST_MATH
 
 LANES = 16  # the floats in a cache line; rows are padded to a multiple of this
 WORD = 64  # the floats that `differing` compares at once

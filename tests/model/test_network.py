@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from digitlab import Config, Network
-from digitlab.initial import initial_network
-from digitlab.network import slants, straighten
+from digitlab.model.network import slants, straighten
+from digitlab.training.initial import initial_network
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from typing import Any
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import float32, int64, ndarray, uint64
 
-from digitlab.backends.scratch.lanes import WORD, add_scaled, add_to, differing, zeros
-from digitlab.compiler import inlined, subroutine
+from digitlab.backends.kernels.compiler import inlined, subroutine
+from digitlab.backends.kernels.lanes import WORD, add_scaled, add_to, differing, zeros
 
 TILE = 112  # the most columns whose sums fit the registers of every common processor
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from digitlab.backends import Arrays, Backend
-from digitlab.backends.scratch import batches, online, state
-from digitlab.config import Config
-from digitlab.network import Network
+from digitlab.backends.kernels import batches, online, state
+from digitlab.model.config import Config
+from digitlab.model.network import Network
 
 
 class Trainer(Backend):

@@ -5,11 +5,11 @@ import math
 from numpy import float32, int32, ndarray
 
 from digitlab.backends import ADAM_BETA_2, ADAM_EPSILON
-from digitlab.backends.scratch.lanes import float_with_bits
-from digitlab.backends.scratch.rows import ONE, TWO, ZERO
-from digitlab.backends.scratch.state import CROSS_ENTROPY, RELU, SIGMOID, SQUARED_ERROR, Settings
-from digitlab.compiler import inlined
-from digitlab.evaluation import TINY
+from digitlab.backends.kernels.compiler import inlined
+from digitlab.backends.kernels.lanes import float_with_bits
+from digitlab.backends.kernels.rows import ONE, TWO, ZERO
+from digitlab.backends.kernels.state import CROSS_ENTROPY, RELU, SIGMOID, SQUARED_ERROR, Settings
+from digitlab.model.metrics import TINY
 
 # Smaller values are dropped before they decay into subnormal floats, which are very slow.
 NEGLIGIBLE = float32(1e-30)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
-from digitlab.evaluation import evaluate
+from digitlab.model.metrics import evaluate
 from digitlab.tracking import registry
 from digitlab.tracking.origin import reload_data
 from digitlab.tracking.runs import Run, get_run, marks, network_of
@@ -41,7 +41,7 @@ def register(
         champion = next((x for x in versions if x.is_champion), None)
         wins, reason = _contest(workspace, run, champion, force)
         if wins:
-            registry.crown(workspace, version)
+            registry.set_champion(workspace, version)
     return Registration(version, not existing, wins, reason, figures.get("test_accuracy"))
 
 

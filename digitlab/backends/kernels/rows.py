@@ -2,8 +2,8 @@
 
 from numpy import float32, ndarray
 
-from digitlab.backends.scratch.lanes import SQUARE, transpose_square
-from digitlab.compiler import inlined
+from digitlab.backends.kernels.compiler import inlined
+from digitlab.backends.kernels.lanes import SQUARE, transpose_square
 
 ZERO, ONE, TWO = float32(0), float32(1), float32(2)
 

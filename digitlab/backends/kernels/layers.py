@@ -6,11 +6,11 @@ sparse, and the paper is the same for every pixel, so it costs one shared row.
 
 from numpy import ndarray
 
-from digitlab.backends.scratch.nodes import activate, apply_slope, judge
-from digitlab.backends.scratch.rows import ONE, ZERO, fill
-from digitlab.backends.scratch.sparse import add_product, mark_ink
-from digitlab.backends.scratch.state import Model, Scratchpad, Settings
-from digitlab.compiler import inlined
+from digitlab.backends.kernels.compiler import inlined
+from digitlab.backends.kernels.nodes import activate, apply_slope, judge
+from digitlab.backends.kernels.rows import ONE, ZERO, fill
+from digitlab.backends.kernels.sparse import add_product, mark_ink
+from digitlab.backends.kernels.state import Model, Scratchpad, Settings
 
 
 @inlined

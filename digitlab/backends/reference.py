@@ -12,9 +12,9 @@ The compiled kernels beside this file do the same mathematics, and are tested ag
 import numpy as np
 
 from digitlab.backends import ADAM_BETA_2, ADAM_EPSILON, Arrays, Backend
-from digitlab.config import Config
-from digitlab.evaluation import targets_for, total_loss
-from digitlab.network import ACTIVATIONS, Network
+from digitlab.model.config import Config
+from digitlab.model.metrics import targets_for, total_loss
+from digitlab.model.network import ACTIVATIONS, Network
 
 # The derivative f'(z) of each activation, written in terms of its value a = f(z).
 SLOPES = {
@@ -94,8 +94,8 @@ class Trainer(Backend):
                 velocity += (1 - momentum) * (gradient - velocity)
                 square += (1 - ADAM_BETA_2) * (gradient**2 - square)
                 # Both averages start at zero, and this makes up for it.
-                warm_up = (1 - ADAM_BETA_2**self.steps) ** 0.5 / (1 - momentum**self.steps)
-                parameter -= rate * warm_up * velocity / (np.sqrt(square) + ADAM_EPSILON)
+                bias_correction = (1 - ADAM_BETA_2**self.steps) ** 0.5 / (1 - momentum**self.steps)
+                parameter -= rate * bias_correction * velocity / (np.sqrt(square) + ADAM_EPSILON)
 
     def parameters(self) -> tuple[Arrays, Arrays]:
         return tuple(map(np.copy, self.weights)), tuple(map(np.copy, self.biases))

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from digitlab.config import Config
 from digitlab.data.dataset import Split
-from digitlab.data.distortion import random_warps, rescale, warp
-from digitlab.network import CHUNK, Network, slants
+from digitlab.model.config import Config
+from digitlab.model.network import CHUNK, Network, slants
+from digitlab.training.distortion import random_warps, rescale, warp
 
 
 class Feed:

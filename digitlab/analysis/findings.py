@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from digitlab.report.wording import listing, name_of, percent, points
+from digitlab.analysis.ranking import Ranking, Setting
+from digitlab.analysis.statistics import estimate, sampling_error
+from digitlab.analysis.wording import listing, name_of, percent, points
 from digitlab.search.design import shown
 from digitlab.search.proposals import share_of_range
-from digitlab.search.ranking import Ranking, Setting
-from digitlab.search.statistics import estimate, sampling_error
 
 LONG_TRAINING = 20  # epochs; a shorter curve says little about when to stop
 EDGE = 0.1  # the share of a range that counts as its edge

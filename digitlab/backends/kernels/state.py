@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, ndarray
 
-from digitlab.backends.scratch.lanes import LANES, WORD
-from digitlab.config import Config
-from digitlab.network import Network
+from digitlab.backends.kernels.lanes import LANES, WORD
+from digitlab.model.config import Config
+from digitlab.model.network import Network
 
 ONLINE_BLOCK = 48  # images that share one pass over the first layer at batch size 1
 GRADIENT_ROWS = 16  # gradients are used a few rows at a time, while they are in the L1 cache

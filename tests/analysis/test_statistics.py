@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from digitlab.search.statistics import estimate, sampling_error, shortfall
+from digitlab.analysis.statistics import estimate, sampling_error, shortfall
 
 
 @pytest.mark.parametrize("seeds", [3, 10])

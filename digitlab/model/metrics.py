@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from digitlab.config import Config
+from digitlab.model.config import Config
 
 TINY = float(np.finfo(np.float32).eps)  # outputs are clipped to this before a logarithm
 

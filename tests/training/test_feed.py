@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from digitlab import Config
-from digitlab.data.feed import Feed
-from digitlab.initial import initial_network
+from digitlab.training.feed import Feed
+from digitlab.training.initial import initial_network
 
 
 def epochs(dataset, block_size=64, **settings):

@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 from optuna.distributions import BaseDistribution, json_to_distribution
 
-from digitlab.config import Config
+from digitlab.analysis.statistics import Estimate, Shortfall, estimate, shortfall
 from digitlab.errors import DigitlabError
+from digitlab.model.config import Config
 from digitlab.search.design import label, setting_key
 from digitlab.search.plan import best_trials
-from digitlab.search.statistics import Estimate, Shortfall, estimate, shortfall
 from digitlab.tracking.runs import Run, curve, evaluation, find_runs
 from digitlab.tracking.studies import StoredStudy
 from digitlab.tracking.workspace import Workspace

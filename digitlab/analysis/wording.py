@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from digitlab.analysis.ranking import Ranking, Setting
+from digitlab.analysis.statistics import Estimate
 from digitlab.search.design import shown
-from digitlab.search.ranking import Ranking, Setting
-from digitlab.search.statistics import Estimate
 
 
 def percent(value: Estimate) -> str:

@@ -1,0 +1,1 @@
+"""Backpropagation compiled by Numba: the mathematics of `reference`, made fast."""

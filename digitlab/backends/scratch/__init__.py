@@ -1,1 +1,0 @@
-"""Backpropagation with no framework: `reference` to learn from, the rest to be fast."""

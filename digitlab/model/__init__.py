@@ -1,0 +1,1 @@
+"""The values that everything passes around: a Config, a Network and its Metrics."""
