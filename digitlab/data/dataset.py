@@ -1,6 +1,7 @@
 """Labelled images, and their split into training, validation and test parts."""
 
 import hashlib
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -28,10 +29,32 @@ class Split:
     def fingerprint(self) -> str:
         return _digest(self.pixels, self.labels)
 
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """For each image, the first row that has the same pixels."""
+        raw = np.ascontiguousarray(self.pixels).view(np.uint8)
+        words = raw.view(f"u{math.gcd(raw.shape[1], 8)}")
+        # A quick hash finds the few rows that are worth comparing in full.
+        hashes = words @ np.random.RandomState(0).randint(2**63, size=words.shape[1], dtype="u8")
+        _, which, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+        first: dict[bytes, int] = {}
+        originals = np.arange(len(self))
+        for row in np.flatnonzero(counts[which] > 1):
+            originals[row] = first.setdefault(raw[row].tobytes(), row)
+        return originals
+
+    def held_out(self, one_in: int, most: float = math.inf, by_row: bool = False) -> np.ndarray:
+        """The rows of a share of each class. Copies of an image stay together, unless `by_row`."""
+        originals = np.arange(len(self)) if by_row else self.originals
+        distinct = np.flatnonzero(originals == np.arange(len(self)))
+        count = int(max(min(len(distinct) // one_in, most), 1))
+        picked = distinct[stratified_rows(self.labels[distinct], count)]
+        return np.flatnonzero(np.isin(originals, picked))
+
 
 @dataclass(frozen=True)
 class Source:
-    """The arguments with which `load_data` reads a dataset again."""
+    """What `reload` needs to read a dataset again."""
 
     data: str  # a bundled name or an absolute path
     test_data: str | None = None
@@ -76,6 +99,15 @@ class Dataset:
     def sealed(self) -> Self:
         """The dataset without its test images."""
         return replace(self, test=None)
+
+    @cached_property
+    def test_overlap(self) -> int:
+        """How many test images are also training images."""
+        if not self.test:
+            return 0
+        pixels = np.concatenate([self.train.pixels, self.test.pixels])
+        both = Split(pixels, np.r_[self.train.labels, self.test.labels])
+        return int(np.sum(both.originals[len(self.train) :] < len(self.train)))
 
     @cached_property
     def fingerprint(self) -> str:

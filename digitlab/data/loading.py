@@ -67,6 +67,11 @@ def load_data(
     return Dataset(title, learnt[0].shape, scale, labels, train, sealed, source, tuple(notes))
 
 
+def reload(source: dict[str, Any]) -> Dataset:
+    """Read a stored `Source` again, exactly as it was read then."""
+    return load_data(**source)
+
+
 def read_parts(data: Any, options: Options) -> Parts:
     if _is_bundled(data) and data == "mnist":
         return readers.read(Path(__file__).with_name("mnist"), options)
