@@ -51,6 +51,12 @@ class Split:
         picked = distinct[stratified_rows(self.labels[distinct], count)]
         return np.flatnonzero(np.isin(originals, picked))
 
+    def fold(self, index: int, count: int) -> np.ndarray:
+        """The rows of one of `count` stratified folds. Copies of an image stay together."""
+        distinct = np.flatnonzero(self.originals == np.arange(len(self)))
+        picked = distinct[_shuffled_by_class(self.labels[distinct])[index::count]]
+        return np.flatnonzero(np.isin(self.originals, picked))
+
 
 @dataclass(frozen=True)
 class Source:
@@ -76,12 +82,15 @@ class Dataset:
     source: Source | None = None  # None for arrays given from Python
     notes: tuple[str, ...] = ()  # how the files were read
     training_limit: int | None = None  # learn from no more images than this
+    fold: tuple[int, int] | None = None  # validate on this fold: its index from 0, and how many
+    remarks: tuple[str, ...] = ()  # the notes that a user must see: corrections and omissions
 
     @cached_property
     def validation_rows(self) -> np.ndarray:
-        """A sixth of each class of `train`, and at most 10,000 images."""
-        count = min(len(self.train) // 6, MAX_VALIDATION)
-        return stratified_rows(self.train.labels, max(count, 1))
+        """A sixth of each class of `train`, and at most 10,000 images; or else `fold`."""
+        if self.fold:
+            return self.train.fold(*self.fold)
+        return self.train.held_out(6, MAX_VALIDATION, by_row=True)
 
     @cached_property
     def validation(self) -> Split:
@@ -119,14 +128,18 @@ class Dataset:
 
 def stratified_rows(labels: np.ndarray, count: int) -> np.ndarray:
     """Pick `count` rows, always the same ones, with each class in proportion."""
-    # RandomState's stream is frozen, so a newer NumPy can't move the split of a stored study.
-    shuffled = np.random.RandomState(SPLIT_SEED).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    by_class = _shuffled_by_class(labels)
     sizes = np.bincount(labels)
     rank = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     # A class's last image has share 1, so it is picked last and stays to be learnt from.
     share = (rank + 1) / sizes[labels[by_class]]
     return np.sort(by_class[np.argsort(share, kind="stable")[:count]])
+
+
+def _shuffled_by_class(labels: np.ndarray) -> np.ndarray:
+    # RandomState's stream is frozen, so a newer NumPy can't move the split of a stored study.
+    shuffled = np.random.RandomState(SPLIT_SEED).permutation(len(labels))
+    return shuffled[np.argsort(labels[shuffled], kind="stable")]
 
 
 def _digest(*arrays: np.ndarray) -> str:
