@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
         say(f"Wrote {', '.join(map(str, export(dataset, args.export)))}")
     if args.json:
         return print_json(facts)
-    print(*dataset.notes, sep="\n")
+    print(*(x for x in dataset.notes if x not in dataset.remarks), sep="\n")
     print(
         "\n{name}: {samples:,} images of {image_shape[0]}x{image_shape[1]} pixels, "
         "from {pixel_range[0]:g} to {pixel_range[1]:g}\n"
@@ -64,7 +64,6 @@ def _facts(dataset: "Dataset") -> dict[str, Any]:
 
     train, test = dataset.train, dataset.test or dataset.train[:0]
     counts = np.bincount(np.r_[train.labels, test.labels], minlength=len(dataset.classes))
-    known = {hash(row.astype(np.float32).tobytes()) for row in train.pixels}
     return {
         "name": dataset.name,
         "layout": dataset.notes,
@@ -75,8 +74,6 @@ def _facts(dataset: "Dataset") -> dict[str, Any]:
         "image_shape": dataset.image_shape,
         "pixel_range": dataset.pixel_range,
         "class_counts": dict(zip(dataset.classes, counts.tolist(), strict=True)),
-        "in_train_and_test": sum(
-            hash(x.astype(np.float32).tobytes()) in known for x in test.pixels
-        ),
+        "in_train_and_test": dataset.test_overlap,
         "fingerprint": dataset.fingerprint,
     }

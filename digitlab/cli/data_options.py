@@ -2,6 +2,9 @@
 
 import argparse
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +32,11 @@ def add_test_data_option(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="the test images (default: the data's own test part, else a seventh of each class)",
     )
+    parser.add_argument(
+        "--as-is",
+        action="store_true",
+        help="do not turn images upright, shift labels or invert the test images' ink",
+    )
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +52,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--transpose",
         action=argparse.BooleanOptionalAction,
-        help="swap the rows and columns of each image (default: only for EMNIST's files)",
+        help="swap the rows and columns of each image (default: where they lie on their side)",
     )
 
 
@@ -53,13 +61,19 @@ def dataset_from(args: argparse.Namespace) -> "Dataset":
 
     if args.data in BUNDLED and Path(args.data).exists():
         say(f"Reading the bundled {args.data}. For your own folder, write ./{args.data}")
-    return load_data(
-        args.data,
-        args.test_data,
-        label_column=args.label_column,
-        image_shape=args.image_shape,
-        transpose=args.transpose,
-    )
+    names = "label_column", "image_shape", "transpose", "as_is"
+    with plain_warnings():
+        return load_data(args.data, args.test_data, **{x: getattr(args, x) for x in names})
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Print warnings about the data as plain notes."""
+    from digitlab.data.images import DataWarning
+
+    with warnings.catch_warnings(action="always", category=DataWarning):
+        warnings.showwarning = lambda message, *_: say(f"Note: {message}")  # type: ignore[assignment]
+        yield
 
 
 def _image_shape(text: str) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 MAX_VALIDATION = 10_000
+REVISION = 2  # of the rules for reading; stored runs keep theirs
 SPLIT_SEED = 0  # the split never moves with a run's seed
 
 
@@ -67,6 +68,8 @@ class Source:
     label_column: str | None = None
     image_shape: tuple[int, int] | None = None
     transpose: bool | None = None
+    as_is: bool = False
+    revision: int = REVISION
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,8 @@ class Dataset:
         """A sixth of each class of `train`, and at most 10,000 images; or else `fold`."""
         if self.fold:
             return self.train.fold(*self.fold)
-        return self.train.held_out(6, MAX_VALIDATION, by_row=True)
+        by_row = self.source is not None and self.source.revision == 1
+        return self.train.held_out(6, MAX_VALIDATION, by_row)
 
     @cached_property
     def validation(self) -> Split:

@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -53,13 +54,17 @@ def export(dataset: Dataset, path: Path) -> list[Path]:
 
     if taken := [target for target in writers if target.exists()]:
         raise DigitlabError(f"{taken[0]} already exists: choose another name, or remove it")
-    for target, write in writers.items():
-        with atomic_write(target) as file:
+    with ExitStack() as drafts:  # no file appears until all are written
+        if not (folder := next(iter(writers)).parent).exists():
+            drafts.callback(lambda: any(folder.iterdir()) or folder.rmdir() or None)
+        for target, write in writers.items():
+            file = drafts.enter_context(atomic_write(target))
             if target.suffix == ".gz":
                 with gzip.open(file, "wb", compresslevel=4) as packed:
                     write(packed)  # type: ignore[arg-type]
             else:
                 write(file)
+            file.flush()
     return list(writers)
 
 

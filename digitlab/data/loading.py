@@ -2,21 +2,27 @@
 
 import os
 import re
+import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from digitlab.data import files, readers
-from digitlab.data.dataset import Dataset, Source, Split, stratified_rows
-from digitlab.data.images import Images, Options, Parts, pixel_range
+from digitlab.data import readers
+from digitlab.data.corrections import corrected, transposed_if_asked
+from digitlab.data.dataset import REVISION, Dataset, Source, Split
+from digitlab.data.images import DataWarning, Images, Options, Parts, compact
+from digitlab.data.names import dataset_name
 from digitlab.data.readers.pairing import from_arrays
+from digitlab.data.scale import is_standardised, pixel_range, without_strays
 from digitlab.errors import DigitlabError
 
 BUNDLED = "mnist", "digits"
+MNIST = Path(__file__).with_name("mnist")
 TEST_SHARE = 7  # one image in seven, as in MNIST
 FEWEST_IMAGES = 4
-NAMELESS = re.compile(r"csv|raw|dataset|set")  # too general to name a model after
+STANDARDISED_RANGE = 0.0, 1.0  # such pixels reach the network as they are
 
 
 def load_data(
@@ -26,88 +32,144 @@ def load_data(
     label_column: str | int | None = None,
     image_shape: tuple[int, int] | None = None,
     transpose: bool | None = None,
+    as_is: bool = False,
     name: str | None = None,
 ) -> Dataset:
     """Read "mnist", "digits", a file, a folder, `(x, y)` or `((x, y), (x_test, y_test))`.
 
-    Where there is no test part, a seventh of each class is sealed off as one.
+    Where there is no test part, a seventh of each class is sealed off as one. Files whose digits
+    lie on their side or whose labels are shifted are read right, unless `as_is`. Each correction,
+    and whatever is left out, is reported as a `DataWarning`.
     """
     if isinstance(data, Dataset):
         return data
     column = None if label_column is None else str(label_column)
-    shape = None if image_shape is None else (image_shape[0], image_shape[1])
-    options = Options(column, shape, transpose)
-    parts = read_parts(data, options)
-    test = parts.pop("test", None) if len(parts) > 1 else None
-    learnt = [parts[role] for role in sorted(parts)]  # we hold out validation images ourselves
-    notes = [f"{Path(x.origin).name}: {x.layout}" for x in learnt]
-    if test_data is not None:
-        given = read_parts(test_data, options)
-        test = given.get("test") or next(iter(given.values()))
-    elif test and test.labels is None:
-        notes.append(f"{Path(test.origin).name} has no labels, so it is not used")
-        test = None
-    if test:
-        notes.append(f"{Path(test.origin).name}, for testing: {test.layout}")
-
-    classes = _classes(learnt, test)
-    train = _join(learnt, classes)
-    scale = _scale(train, learnt[0], test)
-    if test:
-        sealed = _join([test], classes)
-    else:
-        rows = stratified_rows(train.labels, max(len(train) // TEST_SHARE, 1))
-        train, sealed = train[np.delete(np.arange(len(train)), rows)], train[rows]
-        notes.append("a seventh of each class is sealed off for testing")
-    source = None
-    if _is_path(data) and (test_data is None or _is_path(test_data)):
-        source = Source(_address(data), test_data and _address(test_data), column, shape, transpose)
-    title = re.sub(r"[^\w.-]+", "-", name or _name(data))[:100]
-    labels = tuple(classes.tolist())
-    return Dataset(title, learnt[0].shape, scale, labels, train, sealed, source, tuple(notes))
+    source = Source(_address(data), _address(test_data), column, image_shape, transpose, as_is)
+    dataset = _load(source)
+    for remark in dataset.remarks:
+        warnings.warn(remark, DataWarning, stacklevel=2)
+    return replace(dataset, name=re.sub(r"[^\w.-]+", "-", name or dataset.name)[:100])
 
 
 def reload(source: dict[str, Any]) -> Dataset:
     """Read a stored `Source` again, exactly as it was read then."""
-    return load_data(**source)
+    if source.get("revision", 1) > REVISION:
+        raise DigitlabError("a newer digitlab read this data: upgrade to read it the same way")
+    return _load(Source(**{"revision": 1} | source))
 
 
 def read_parts(data: Any, options: Options) -> Parts:
-    if _is_bundled(data) and data == "mnist":
-        return readers.read(Path(__file__).with_name("mnist"), options)
-    if _is_bundled(data):
-        from sklearn.datasets import load_digits
-
-        return {"": _arrays("digits", load_digits(return_X_y=True), "scikit-learn's", options)}
-    if _is_path(data):
-        return readers.read(Path(data).expanduser(), options)
-    if not isinstance(data, tuple | list) or len(data) != 2:
+    if _is_bundled(data) and data == "digits":
+        parts = {"": _arrays("digits", _digits(), "scikit-learn's", options)}
+    elif isinstance(data, str | Path):
+        parts = readers.read(MNIST if data == "mnist" else Path(data), options)
+    elif not isinstance(data, tuple | list) or len(data) != 2:
         raise DigitlabError(f"data can't be a {type(data).__name__}: give a path, or (x, y)")
-    if all(isinstance(part, tuple) and len(part) == 2 for part in data):
+    elif all(isinstance(part, tuple) and len(part) == 2 for part in data):
         pairs = zip(("train", "test"), data, strict=True)
-        return {role: _arrays(f"the {role} arrays", x, "from Python", options) for role, x in pairs}
-    return {"": _arrays("the arrays", data, "from Python", options)}
+        parts = {
+            role: _arrays(f"the {role} arrays", x, "from Python", options) for role, x in pairs
+        }
+    else:
+        parts = {"": _arrays("the arrays", data, "from Python", options)}
+    return {role: transposed_if_asked(images, options) for role, images in parts.items()}
 
 
-def _arrays(origin: str, pair: Any, layout: str, options: Options) -> Images:
-    images = from_arrays(origin, np.asarray(pair[0]), np.asarray(pair[1]), layout, options)
-    return images.transposed() if options.transpose else images
+def _load(source: Source) -> Dataset:
+    """Here `source.data` and `source.test_data` may also be arrays."""
+    source = replace(source, image_shape=source.image_shape and tuple(source.image_shape))  # type: ignore[arg-type]
+    in_files = isinstance(source.data, str) and isinstance(source.test_data, str | None)
+    old = source.revision == 1
+    # A caller goes on using their arrays, so a network must learn them as they are.
+    as_is = source.as_is or not in_files
+    options = Options(source.label_column, source.image_shape, source.transpose, as_is, old)
+    parts, has_test = _labelled_parts(source, options)
+    if not old and not (_is_bundled(source.data) and source.test_data is None):
+        parts = corrected([_clipped(x, options) for x in parts], _mnist_digits, options)
+    learnt, test = (parts[:-1], parts[-1]) if has_test else (parts, None)
+    notes = [f"{Path(x.origin).name}{', for testing' * (x is test)}: {x.layout}" for x in parts]
+
+    classes = _classes(learnt, test, options)
+    train = _join(learnt, classes)
+    scale = _scale(train, learnt[0], test, old)
+    if test:
+        sealed = _join([test], classes)
+    else:
+        rows = train.held_out(TEST_SHARE, by_row=old)
+        train, sealed = train[np.delete(np.arange(len(train)), rows)], train[rows]
+        notes.append("a seventh of each class is sealed off for testing")
+    name = source.data if isinstance(source.data, str) else "arrays"
+    return Dataset(
+        name if name in (*BUNDLED, "arrays") else dataset_name(Path(name).resolve()),
+        learnt[0].shape,
+        scale,
+        tuple(classes.tolist()),
+        train,
+        sealed,
+        source if in_files else None,
+        (*notes, *options.remarks),
+        remarks=tuple(options.remarks),
+    )
 
 
-def _classes(learnt: list[Images], test: Images | None) -> np.ndarray:
-    first, labels = learnt[0], []
-    for images in [*learnt, test] if test else learnt:
+def _labelled_parts(source: Source, options: Options) -> tuple[list[Images], bool]:
+    """The parts to learn from, then the test part if there is one."""
+    parts = read_parts(source.data, options)
+    test = parts.pop("test", None) if len(parts) > 1 else None
+    if source.test_data is not None:
+        options.leave_out(
+            [f"the test part of {Path(test.origin).name}"] if test else [], "for --test-data"
+        )
+        given = read_parts(source.test_data, options)
+        test = given.pop("test" if "test" in given else next(iter(given)))
+        options.leave_out([f"the {x or 'main'} part" for x in given], "of --test-data")
+    elif test and test.labels is None:
+        options.leave_out([Path(test.origin).name], "as it has no labels")
+        test = None
+    found = [parts[role] for role in sorted(parts)]  # we hold out validation images ourselves
+    for images in (found := [*found, test] if test else found):
         if images.labels is None:
             raise DigitlabError(
                 f"{images.origin}: the labels are missing, and training needs them. "
                 "`digitlab predict` reads unlabelled files."
             )
+    return found, test is not None
+
+
+def _mnist_digits() -> Images:
+    return readers.read(MNIST / "t10k-images-idx3-ubyte.gz", Options())[""]
+
+
+def _digits() -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.datasets import load_digits
+
+    return load_digits(return_X_y=True)
+
+
+def _arrays(origin: str, pair: Any, layout: str, options: Options) -> Images:
+    return from_arrays(origin, np.asarray(pair[0]), np.asarray(pair[1]), layout, options)
+
+
+def _clipped(images: Images, options: Options) -> Images:
+    pixels, rows = without_strays(images.pixels)
+    if not len(rows):
+        return images
+    options.remarks.append(
+        f"{Path(images.origin).name}: pixels far outside {pixels.min():g} to {pixels.max():g} are "
+        f"clipped, in {len(rows):,} of the images. The first is image {rows[0] + 1}."
+    )
+    return replace(images, pixels=compact(pixels))
+
+
+def _classes(learnt: list[Images], test: Images | None, options: Options) -> np.ndarray:
+    first, labels = learnt[0], []
+    for images in [*learnt, test] if test else learnt:
         if images.shape != first.shape:
             sizes = ["{}x{}".format(*x.shape) for x in (images, first)]
             raise DigitlabError(
                 f"{images.origin} has {sizes[0]} images, but {first.origin} has {sizes[1]}"
             )
-        labels.append(np.unique(images.labels))
+        labels.append(np.unique(np.asarray(images.labels)))
         if not set(map(str, labels[-1])) & set(map(str, labels[0])):
             raise DigitlabError(f"{images.origin} and {first.origin} have no label in common")
     count = sum(len(images.pixels) for images in learnt)
@@ -121,56 +183,38 @@ def _classes(learnt: list[Images], test: Images | None) -> np.ndarray:
             f"{first.origin}: nearly every image has a label of its own. "
             "If that is an index, give --label-column."
         )
-    return np.unique(np.concatenate([_like(x, labels) for x in labels]))
-
-
-def _like(labels: np.ndarray, others: Any) -> np.ndarray:
-    """As text if any of the others are."""
-    return labels.astype(str) if any(x.dtype.kind == "U" for x in others) else labels
+    seen = {str(label) for x in labels[: len(learnt)] for label in x}
+    if unseen := [str(label) for label in labels[-1] if str(label) not in seen]:
+        options.remarks.append(f"only the test part has these labels: {', '.join(unseen[:10])}")
+    return np.unique(np.concatenate(labels))  # as text, if any of them are
 
 
 def _join(parts: list[Images], classes: np.ndarray) -> Split:
     pixels = parts[0].pixels if len(parts) == 1 else np.concatenate([x.pixels for x in parts])
-    labels = np.concatenate([_like(x.labels, [classes]) for x in parts if x.labels is not None])
+    labels = np.concatenate([np.asarray(x.labels).astype(classes.dtype) for x in parts])
     return Split(pixels.reshape(len(pixels), -1), np.searchsorted(classes, labels).astype(np.int64))
 
 
-def _scale(train: Split, first: Images, test: Images | None) -> tuple[float, float]:
+def _scale(train: Split, first: Images, test: Images | None, old: bool) -> tuple[float, float]:
     low, high = pixel_range(train.pixels)
     if low == high:
         raise DigitlabError(f"{first.origin}: every pixel is {low:g}, so there is nothing to learn")
+    standardised = not old and is_standardised(train.pixels)
     if test:
         least, most = float(test.pixels.min()), float(test.pixels.max())
-        if not 0.4 < (most - min(least, low)) / (high - low) < 1.6 or (low < 0 <= least):
+        alike = standardised or 0.4 < (most - min(least, low)) / (high - low) < 1.6
+        if not alike or (low < 0 <= least):
             raise DigitlabError(
                 f"{test.origin} has pixels from {least:g} to {most:g}, but {first.origin} from "
                 f"{low:g} to {high:g}: scale them alike"
             )
-    return low, high
-
-
-def _is_path(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike)
+    return STANDARDISED_RANGE if standardised else (low, high)
 
 
 def _is_bundled(data: Any) -> bool:
     return isinstance(data, str) and data in BUNDLED
 
 
-def _address(data: Any) -> str:
-    return data if _is_bundled(data) else str(Path(data).expanduser().absolute())
-
-
-def _name(data: Any) -> str:
-    """mnist_train.csv gives mnist, and train.csv the name of its folder."""
-    if not _is_path(data) or _is_bundled(data):
-        return data if _is_bundled(data) else "arrays"
-    path = Path(data).expanduser().resolve()
-    for candidate in path, *path.parents:
-        if (candidate / "mlruns").is_dir():  # a workspace may be renamed, and its studies stay
-            break
-        stem = candidate.name if candidate.is_dir() else candidate.name.split(".")[0]
-        telling = [word for word in files.family(Path(stem)) if not files.role_of(word)]
-        if telling and not NAMELESS.fullmatch(name := "-".join(telling)):
-            return "my-digits" if name == "digits" else name  # not the bundled 8x8 set
-    return "data"
+def _address(data: Any) -> Any:
+    is_path = isinstance(data, str | os.PathLike) and not _is_bundled(data)
+    return str(Path(data).expanduser().absolute()) if is_path else data

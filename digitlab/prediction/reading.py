@@ -2,21 +2,20 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from digitlab.data import files, readers
-from digitlab.data.images import USUAL_RANGES, Images, Options, pixel_range
-from digitlab.data.pictures import open_picture
+from digitlab.data.images import Options
+from digitlab.data.pictures import open_pages
 from digitlab.data.readers.folders import is_bitmap, is_sample, read_bitmap
-from digitlab.data.style import paper_and_ink
 from digitlab.errors import DigitlabError
 from digitlab.model.network import Network
 from digitlab.prediction.ink import LONGEST
 from digitlab.prediction.redraw import prepare
+from digitlab.prediction.tables import files_in, located, read_rows
 
 Label = int | str
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -53,15 +52,16 @@ def predict(
     options = Options(label_column, image_shape or network.style.shape, transpose)
     readings: list[Reading] = []
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        found = list(_files_in(path)) if path.is_dir() else [path]
-        if not found:
-            readings.append(Reading(str(path), problem=f"{path} holds no pictures or data files"))
-        for file in found:
-            try:
-                readings += _read_file(file, network, options)
-            except (DigitlabError, OSError) as error:
-                named = str(error) if file.name in str(error) else f"{file}: {error}"
-                readings.append(Reading(str(file), problem=named))
+        try:
+            for file, name in files_in(path):
+                try:
+                    readings += _read_file(file, name, network, options)
+                except (DigitlabError, OSError) as error:
+                    problem = str(error).replace(str(file), name)
+                    named = problem if file.name in problem else f"{name}: {problem}"
+                    readings.append(Reading(name, problem=named))
+        except (DigitlabError, OSError) as error:
+            readings.append(Reading(str(path), problem=str(error)))
     return readings
 
 
@@ -91,56 +91,31 @@ def seen_by(network: Network, reading: Reading) -> np.ndarray:
     return ((inputs - low) / (high - low)).reshape(network.style.shape)
 
 
-def picture_in(path: Path) -> Image.Image:
+def picture_in(name: Path) -> Image.Image:
+    with located(name) as path:
+        return next(_pages(path))
+
+
+def _pages(path: Path) -> Iterator[Image.Image]:
     if is_bitmap(path):
-        return Image.fromarray(255 * read_bitmap(path)).convert("RGB")
-    return open_picture(path, str(path), LONGEST)
+        yield Image.fromarray(255 * read_bitmap(path)).convert("RGB")
+    else:
+        yield from (page.convert("RGB") for page in open_pages(path, str(path), LONGEST))
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    inside = files.contents(folder)
-    has_samples = any(map(is_sample, inside))
-    for path in inside:
-        if path.is_dir() and not path.is_symlink():
-            yield from _files_in(path)
-        elif (
-            is_sample(path)
-            or path.suffix.lower() in files.OTHER_PICTURES
-            or (
-                not has_samples and readers.is_data_file(path) and not files.names_labels(path.name)
-            )
-        ):
-            yield path
-
-
-def _read_file(path: Path, network: Network, options: Options) -> list[Reading]:
+def _read_file(path: Path, name: str, network: Network, options: Options) -> list[Reading]:
     if not path.exists():
         raise DigitlabError(f"{path} does not exist")
-    if is_sample(path) or path.suffix.lower() in files.OTHER_PICTURES:
-        return read_picture(picture_in(path), network, str(path))
-    parts = readers.read(path, options)
-    images = parts.get("test") or next(iter(parts.values()))
-    if images.shape != network.style.shape:
-        sizes = ["{}x{}".format(*shape) for shape in (images.shape, network.style.shape)]
-        raise DigitlabError(f"{path} has {sizes[0]} images, and the model reads {sizes[1]}")
+    if is_sample(path):
+        readings: list[Reading] = []
+        for page in _pages(path):  # a later page's rows follow the earlier ones
+            above = readings[-1].row if readings else 0
+            readings += [replace(x, row=above + x.row) for x in read_picture(page, network, name)]
+        return readings
+    images = read_rows(path, network, options)
     places = [(row, None) for row in range(1, len(images.pixels) + 1)]
     truths = [None] * len(places) if images.labels is None else images.labels.tolist()
-    return _readings(str(path), _on_models_scale(images, network), network, places, truths)
-
-
-def _on_models_scale(images: Images, network: Network) -> np.ndarray:
-    """A file of 0..1, or of dark ink, is brought to the form that the model was trained on."""
-    style, found = network.style, pixel_range(images.pixels)
-    if found not in USUAL_RANGES:
-        return images.pixels
-    paper, ink = found if style.paper < style.ink else found[::-1]
-    rim = np.concatenate([images.pixels[:, [0, -1]], images.pixels[:, :, [0, -1]]], axis=None)
-    if np.mean(rim == np.median(rim)) > 0.5:  # only an even rim tells which shade is paper
-        paper, ink = paper_and_ink(images.pixels, found)
-    if (paper, ink) == (style.paper, style.ink):
-        return images.pixels
-    darkness = (images.pixels.astype(np.float32) - paper) / (ink - paper)
-    return style.paper + (style.ink - style.paper) * darkness
+    return _readings(name, images.pixels, network, places, truths)
 
 
 def _readings(

@@ -124,7 +124,6 @@ BROKEN = {
     "no rows of pixels": lambda t: plain(t[:0], header=True),
     "a web page": lambda t: "<!DOCTYPE html><html>Not found",
     "a pickle": lambda t: b"\x80\x04\x95",
-    "UTF-8": lambda t: plain(t).encode("utf-16"),
     "cut short": lambda t: gzip.compress(plain(t).encode())[:-99],
     "line 60: 780 values": lambda t: plain(t)[:-11],
     "line 3: 786 values": lambda t: with_cell(t, 1, 300, "1#2").replace("#", ","),
@@ -145,7 +144,6 @@ def test_a_broken_file_is_named_with_its_cause(cause, table, saved):
 
 
 def test_what_unpacks_past_the_limit_is_refused(saved, monkeypatch):
-    for module in "files", "images":
-        monkeypatch.setattr(f"digitlab.data.{module}.MAX_BYTES", 10**7)
+    monkeypatch.setattr("digitlab.data.images.MAX_BYTES", 10**7)
     with pytest.raises(DigitlabError, match="too large"):
         load_data(saved(gzip.compress(b"0," * 10**6) * 6))

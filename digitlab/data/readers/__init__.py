@@ -1,135 +1,145 @@
-"""From a path to images. A format is a module here, and a line in `FORMATS`."""
+"""From a path to images: `formats` opens a file, and `pairing`, `columns` or `folders` say what
+is pixels, labels and split."""
 
-import zipfile
-import zlib
-from collections.abc import Callable
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from digitlab.data import files
-from digitlab.data.images import Options, Parts
-from digitlab.data.readers import columns, folders, idx, named, pairing, text
-from digitlab.errors import DigitlabError, first_line
+from digitlab.data.images import Images, Options, Parts
+from digitlab.data.names import family, names_labels, role_in, role_of
+from digitlab.data.readers import columns, folders, formats, labelling, pairing
+from digitlab.data.readers.text import Table
+from digitlab.errors import DigitlabError
 
-Variables = dict[str, np.ndarray]
-
-# Formats that hold named arrays, by their first bytes. Any other file is taken for text.
-FORMATS: dict[bytes, Callable[[Path], Variables]] = {
-    b"\0\0": idx.read,
-    b"PK": named.read_npz,
-    b"\x93NUMPY": named.read_npy,
-    b"MATLAB 5": named.read_mat,
-    b"MATLAB 7.3": named.read_mat_73,
-    b"\x89HDF": named.read_hdf5,
-}
-SUFFIXES = {".csv", ".tsv", ".txt", ".data", ".dat", ".tra", ".tes", ".train", ".test"}
-SUFFIXES |= {".npz", ".npy", ".mat", ".h5", ".hdf5"}
+DATA_NAME = re.compile(
+    r"(?i).*(idx\d.*|images|labels|\.(csv|tsv|txt|data?|tr[a]?|tes|cv|t|train|test|\d|np[yz]|mat"
+    r"|h5|hdf5|parquet|pq|xls[xmb]?|ods|arff|(lib)?svm|svmlight|scale|amat))(\.(gz|bz2|xz))?"
+)
 
 
-def read(path: Path, options: Options) -> Parts:
+def read(path: Path, options: Options, others: list[Path] | None = None) -> Parts:
+    """Read a file, a folder or an archive. A file's labels may be in one of the `others`."""
     if not path.exists():
         raise DigitlabError(f"{path} does not exist: give a file, a folder, mnist or digits")
-    parts = _read_folder(path, options) if path.is_dir() else _read_file(path, options)
-    return {
-        role: images.transposed() if _is_transposed(images.origin, options) else images
-        for role, images in parts.items()
-    }
+    if path.is_dir():
+        return _read_folder(path, options)
+    if files.is_archive(path):
+        with files.unpacked(path) as folder:
+            parts = _read_folder(folder, options)
+        return {
+            role: replace(x, origin=x.origin.replace(str(folder), str(path)))
+            for role, x in parts.items()
+        }
+    if folders.is_sample(path):
+        raise DigitlabError(
+            f"{path} is one picture. A dataset has a file for each image, in a folder for each "
+            "class: cut a sheet of digits into such files. `digitlab predict` reads it as it is."
+        )
+    with files.name_damage(path):
+        return _read_file(path, options, others)
 
 
 def is_data_file(path: Path) -> bool:
-    return path.is_file() and (files.suffix(path) in SUFFIXES or "idx" in path.name.lower())
+    return bool(DATA_NAME.fullmatch(path.name)) or files.is_archive(path)
 
 
-def _read_file(path: Path, options: Options) -> Parts:
-    if files.is_picture(path):
-        raise DigitlabError(f"{path} is one picture: give a folder with a subfolder for each class")
-    try:
-        if variables := _variables(path):
-            if not pairing.has_labels(variables) and (labels := _labels_beside(path)):
-                beside = _variables(labels)
-                variables |= (
-                    {labels.name: next(iter(beside.values()))} if len(beside) == 1 else beside
-                )
-            return pairing.pair(path, variables, options)
-        return {"": columns.split(path, text.read(path, options), options)}
-    except DigitlabError:
-        raise
-    except UnicodeDecodeError:
-        raise DigitlabError(
-            f"{path} is no known format, nor UTF-8 text: save it as UTF-8"
-        ) from None
-    except PermissionError:
-        raise
-    except (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile) as error:
-        raise DigitlabError(f"{path} is cut short or damaged: {first_line(error)}") from None
+def _read_file(path: Path, options: Options, others: list[Path] | None) -> Parts:
+    variables = formats.read(path, options)
+    beside = None if options.label_column == "none" else _labels_of(path, others)
+    tables = {name: x for name, x in variables.items() if isinstance(x, Table)}
+    if not tables:
+        if beside and not pairing.has_labels(variables):
+            variables |= _read_labels(beside, options)
+        return pairing.pair(path, variables, options)
+    wide = {name: x for name, x in tables.items() if not x.is_narrow} or tables
+    options.leave_out(
+        [x for x in tables if x not in wide], f"as sheets of {path.name} without images"
+    )
+    found = {name: columns.split(path, table, options) for name, table in wide.items()}
+    if beside and len(found) == 1 and (images := next(iter(found.values()))).labels is None:
+        return {"": pairing.with_labels(images, _read_labels(beside, options), options)}
+    return pairing.by_role(path, found) if len(found) > 1 else {"": found.popitem()[1]}
 
 
-def _variables(path: Path) -> Variables:
-    head = files.first_bytes(path)
-    reader = next((x for start, x in FORMATS.items() if head.startswith(start)), None)
-    if reader is None:
-        return {}
-    if not (variables := reader(path)):
-        raise DigitlabError(f"{path} holds no arrays of numbers")
-    return variables
+def _labels_of(path: Path, others: list[Path] | None) -> Path | None:
+    """The file of labels that is named like a file of images."""
+    near = [*sorted(path.parent.iterdir()), *(others or [])]
+    named = (x for x in near if x.name != path.name and names_labels(x.name) and x.is_file())
+    twins = (x for x in named if family(x.name) == family(path.name) and is_data_file(x))
+    return next((x for x in twins if not files.CLUTTER.fullmatch(x.name)), None)
 
 
-def _labels_beside(path: Path) -> Path | None:
-    others = (x for x in files.contents(path.parent) if x != path and x.is_file())
-    twins = (x for x in others if files.family(x) == files.family(path))
-    return next((x for x in twins if files.names_labels(x.name)), None)
+def _read_labels(path: Path, options: Options) -> formats.Variables:
+    with files.name_damage(path):
+        variables = formats.read(path, options)
+    return {path.name: variables.popitem()[1]} if len(variables) == 1 else variables
 
 
 def _read_folder(folder: Path, options: Options) -> Parts:
-    inside = files.contents(folder)
-    subfolders = [path for path in inside if path.is_dir()]
-    data = [path for path in inside if is_data_file(path)]
-    has_roles = any(files.role_of(path.name) == "train" for path in subfolders)
-    if any(files.role_of(path.name) == "train" and not folders.is_sample(path) for path in data):
-        sources = _by_role(folder, data)
-    elif has_roles:
-        sources = _by_role(folder, subfolders)
-    elif len(subfolders) == 1 and not data and not any(map(folders.is_sample, inside)):
-        return _read_folder(subfolders[0], options)  # as archives unpack
-    elif samples := folders.find_samples(folder):
-        return {"": folders.read(folder, samples, options)}
+    found = list(files.walk(folder))
+    samples = folders.samples_among(found)
+    data = [x for x in found if x not in samples and is_data_file(x)]
+    narrow = [x for x in data if samples and formats.may_be_narrow(x)]
+    tables = {}
+    for path in [] if options.first_revision else narrow:
+        with suppress(DigitlabError):  # prose is no table, and is reported as left out
+            if (table := _read_labels(path, options).popitem()[1]).is_narrow:
+                tables[path] = table
+    labels, used = labelling.labels_in_tables(folder, samples, tables, options)
+    rivals = [x for x in data if x not in narrow and not files.is_archive(x)]
+    if not labels and not any(role_of(x.name) == "train" for x in rivals):
+        labels = labelling.labels_in_paths(folder, samples, options)
+    if labels and not (rivals and len({label for _, label in labels.values()}) < 2):
+        parts, used = folders.read(folder, labels, options), [*used, *labels]
     else:
-        sources = _by_role(folder, data)
-
-    parts: Parts = {}
-    for role, path in sources.items():
-        found = _read_folder(path, options) if path.is_dir() else _read_file(path, options)
-        parts |= {role: next(iter(found.values()))} if len(found) == 1 else found
+        parts, used = _read_data_files(folder, data, found, options)
+    unused = [str(x.relative_to(folder)) for x in sorted(set(found) - set(used))]
+    options.leave_out(unused, f"as no labelled images of {folder.name}")
     return parts
 
 
-def _by_role(folder: Path, paths: list[Path]) -> dict[str, Path]:
-    """The one file or subfolder for each role. Files of labels are found from their images."""
-    paths = [x for x in paths if x.suffix != ".gz" or x.with_suffix("") not in paths]
-    labels = [x for x in paths if files.names_labels(x.name) and x.is_file()]
-    images = [x for x in paths if x not in labels]
-    for path in labels:
-        if files.role_of(path.name) and files.family(path) not in map(files.family, images):
+def _read_data_files(
+    folder: Path, data: list[Path], found: list[Path], options: Options
+) -> tuple[Parts, list[Path]]:
+    """Read the topmost files of each role. Returns the files used, too."""
+    plain = [x for x in data if not files.is_archive(x)]
+    images = [x for x in plain if not names_labels(x.name)] or [x for x in data if x not in plain]
+    for path in plain:
+        lacks = names_labels(path.name) and family(path.name) not in [
+            family(x.name) for x in images
+        ]
+        if lacks and role_of(path.name) and (images or len(plain) > 1):
             missing = path.name.replace("_labels", "").replace("labels-idx1", "images-idx3")
             wanted = missing if missing != path.name else "the file of its images"
             raise DigitlabError(f"{folder} has {path.name} but lacks {wanted}")
-    if len(images) == 1:
-        return {"": images[0]}
-    sources: dict[str, Path] = {}
-    for path in images:
-        if (role := files.role_of(path.name)) and sources.setdefault(role, path) != path:
-            raise DigitlabError(
-                f"{folder} has both {sources[role].name} and {path.name}: "
-                "choose files with --data and --test-data"
-            )
-    if "train" not in sources:
-        found = ", ".join(path.name for path in images[:6]) or "no data files or pictures"
-        raise DigitlabError(f"{folder} has no training set, only {found}: name a file")
-    return sources
+    by_role: dict[str, dict[str, Path]] = defaultdict(dict)
+    for path in sorted(images or plain, key=lambda x: len(x.parts)):
+        same = by_role[role_in(folder, path)]
+        if len(path.parts) == len(next(iter(same.values()), path).parts):
+            # A file may lie beside its compressed copy.
+            key = re.sub(r"\.(gz|bz2|xz)$", "", str(path.relative_to(folder)))
+            same.setdefault(re.sub(r"\.(?=idx)", "-", key), path)
+    if "train" in by_role or ("test" in by_role and len(by_role.get("", ())) > 1):
+        by_role.pop("", None)
+    if not by_role:
+        for path in sorted(found, key=lambda x: -x.stat().st_size)[:1]:
+            formats.first_bytes(path)  # which explains a format that we don't read
+        names = ", ".join(x.name for x in found[:6])
+        raise DigitlabError(
+            f"{folder} has no data files or pictures" + f", only {names}" * bool(names)
+        )
 
-
-def _is_transposed(origin: str, options: Options) -> bool:
-    """EMNIST's files hold their images column by column."""
-    is_emnist = Path(origin).name.lower().startswith("emnist-")
-    return is_emnist if options.transpose is None else options.transpose
+    parts: Parts = {}
+    used: list[Path] = []
+    numbers = {role: pairing.numbering(folder, list(x)) for role, x in by_role.items()}
+    for role, paths in by_role.items():
+        pieces: dict[str, list[Images]] = defaultdict(list)
+        for path in paths.values():
+            for inner, each in (inside := read(path, options, data)).items():
+                pieces[role if len(inside) == 1 else inner].append(each)
+            used += filter(None, [path, _labels_of(path, data)])
+        parts |= {x: pairing.join(folder, each, numbers[role]) for x, each in pieces.items()}
+    return parts, used

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +14,24 @@ from digitlab.data.images import (
     checked_images,
     compact,
     is_image_size,
-    is_one_hot,
 )
-from digitlab.data.readers.text import LABEL_NAMES, Table
+from digitlab.data.labels import is_one_hot
+from digitlab.data.readers.text import INDEX_NAME, LABEL_NAMES, NARROW, Table
 from digitlab.data.spreadsheet import from_text
 from digitlab.errors import DigitlabError
 
-INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|(image|row|sample)?[ _]?(id|index|idx)|file(name)?")
 MOST_CLASSES = 200  # a longer column of values that all differ is an index
 NONE = range(0)
 
 
 def split(origin: Path | str, table: Table, options: Options) -> Images:
     width = table.numbers.shape[1]
+    numbered = _numbered_pixels(table, list(range(width)), options)
+    if width < NARROW and not (numbered or options.image_shape or options.first_revision):
+        raise DigitlabError(
+            f"{origin} holds no images, only {width} columns. If it labels pictures, give the "
+            f"folder that holds both. For images of under {NARROW} pixels, give --image-shape."
+        )
     labels = _named_labels(origin, table, options.label_column)
     first = 0
     while first < 2 and first not in (labels or NONE) and _is_index(table, first, labels, options):
@@ -43,18 +49,49 @@ def split(origin: Path | str, table: Table, options: Options) -> Images:
 
     layout = table.layout + (", an index in column 1" if first else "")
     layout += ", pixels picked by their headings" if kept != others else ""
+    if spare := sorted(set(others) - set(kept)):
+        names = [(table.header or [])[index] for index in spare]
+        options.leave_out(names, f"as columns of {Path(origin).name} that are not pixels")
     if len(labels) > 1:
         block = np.column_stack([table.column(index) for index in labels])
         if not is_one_hot(block):
             raise DigitlabError(f"{origin}: columns {_span(labels)} are not one-hot")
         found, layout = block.argmax(axis=1), f"{layout}, one-hot labels in columns {_span(labels)}"
     elif labels:
-        found, layout = table.column(labels[0]), f"{layout}, labels in column {labels[0] + 1}"
+        found, layout = table.cells(labels[0]), f"{layout}, labels in column {labels[0] + 1}"
         if found.dtype.kind == "U":
-            found = np.array([from_text(label) for label in found])
+            found = np.array([from_text(label.strip()) for label in found])
     else:
         found, layout = None, f"{layout}, no labels"
-    return checked_images(origin, pixels, found, layout, options, table.lines)
+    images = checked_images(origin, pixels, found, layout, options, table.lines)
+    return replace(images, ids=table.column(0)) if first else images
+
+
+def labels_alone(table: Table) -> np.ndarray | None:
+    """The labels in a table that has no pixels: a column, a row, or one-hot rows."""
+    rows, width = table.numbers.shape
+    if rows == 1:
+        return np.concatenate([table.column(index) for index in range(width)])
+    indexed = width == 2 or bool(
+        table.header and width > 1 and INDEX_NAME.fullmatch(table.header[0])
+    )
+    others = list(range(indexed, width))
+    block = np.column_stack(
+        [table.column(index) for index in (range(width) if width == 2 else others)]
+    )
+    if width > 1 and block.dtype.kind != "U" and block.shape[1] > 1 and is_one_hot(block):
+        return block.argmax(axis=1)
+    return None if (index := label_column(table, others, None)) is None else table.cells(index)
+
+
+def label_column(table: Table, columns: list[int], choice: str | None) -> int | None:
+    """Which column of a table without pixels has the labels: by choice, heading or as the only one."""
+    if choice:
+        return next(iter(_named_labels("the table of labels", table, choice) or NONE), None)
+    named = [
+        x for x in range(table.numbers.shape[1]) if table.header and table.header[x] in LABEL_NAMES
+    ]
+    return (named or columns)[0] if len(named or columns) == 1 else None
 
 
 def _named_labels(origin: Path | str, table: Table, option: str | None) -> range | None:
@@ -111,6 +148,10 @@ def _is_index(table: Table, index: int, labels: range | None, options: Options) 
 def _likely_labels(origin: Path | str, table: Table, first: int, options: Options) -> range:
     last, shape = table.numbers.shape[1] - 1, options.image_shape
     count = last + 1 - first
+    columns = list(range(first, last + 1))
+    spare = set(columns) - set(_numbered_pixels(table, columns, options) or columns)
+    if len(spare) == 1 and not _may_count_rows(table.column(index := spare.pop())):
+        return range(index, index + 1)  # a heading that we don't know, beside pixel0, pixel1...
     if is_image_size(count - 1, shape):
         head, tail = _likeness(table, first, first + 1), _likeness(table, last, last - 1)
         if head > tail and _may_count_rows(table.column(first)):

@@ -1,95 +1,86 @@
 """Folders with a file for each image: pictures, or text bitmaps of zeros and ones."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
-from digitlab.data.files import contents, is_picture
-from digitlab.data.images import Images, Options, check_size, checked_images
+from digitlab.data.images import Options, Parts, check_size, checked_images
+from digitlab.data.readers import text
+from digitlab.data.readers.labelling import Labels
 from digitlab.errors import DigitlabError
 
+PICTURE = re.compile(r"(?i)\.(png|jpe?g|bmp|webp|gif|tiff?|p[bgpn]m|jpe|jfif|hei[cf]|avif|jp2)")
 LARGEST_BITMAP = 1 << 20  # bytes
 
 
+def is_picture(path: Path) -> bool:
+    return bool(PICTURE.fullmatch(path.suffix))
+
+
 def is_bitmap(path: Path) -> bool:
-    """A text file that starts with an unbroken row of zeros and ones."""
+    """Whether this is a text file of one image, in unbroken rows of zeros and ones."""
     if path.suffix.lower() != ".txt" or not path.is_file():
         return False
     with path.open("rb") as file:
-        return bool(re.search(rb"(?m)^\W*[01]{4,}\s*$", file.read(1024).replace(b"\r", b"\n")))
+        head = file.read(4096)
+    has_rows = re.search(rb"(?m)^\W*[01]{4,}\s*$", head[:1024].replace(b"\r", b"\n"))
+    return bool(has_rows) and not re.match(text.LABELLED_BITMAP, head)
 
 
 def is_sample(path: Path) -> bool:
-    return (is_picture(path) and path.is_file()) or is_bitmap(path)
+    return is_picture(path) or is_bitmap(path)
 
 
-def find_samples(folder: Path) -> dict[Path, str | None]:
-    """Each image file with its label: its subfolder's name, or its own up to the first `_`."""
-    inside = contents(folder)
-    by_class = {path: x.name for x in inside if x.is_dir() for path in _samples(contents(x))}
-    if by_class:
-        return dict(by_class)
-    return {
-        path: path.name.split("_")[0] if "_" in path.name else None for path in _samples(inside)
-    }
-
-
-def read(folder: Path, samples: dict[Path, str | None], options: Options) -> Images:
-    images: list[np.ndarray] = []
-    for path in samples:
-        image = _picture(path, options.image_shape) if is_picture(path) else read_bitmap(path)
-        check_size(folder, len(samples), len(samples) * image.size)
-        if images and image.shape != images[0].shape:
-            sizes = ("{}x{}".format(*x.shape) for x in (image, images[0]))
-            remedy = ": give --image-shape to resize them" if is_picture(path) else ""
-            raise DigitlabError(f"{path} is {', where the first is '.join(sizes)}{remedy}")
-        images.append(image)
-    labels = list(samples.values())
-    if any(labels) and not all(labels):
-        odd = next(path for path, label in samples.items() if not label)
-        raise DigitlabError(f"{odd} has no label in its name, unlike the others: name it LABEL_N")
-    first = next(iter(samples))
-    layout = "pictures" if is_picture(first) else "text bitmaps"
-    if any(labels):
-        layout += ", labelled by " + ("file name" if first.parent == folder else "folder")
-    found = np.array(labels) if any(labels) else None
-    return checked_images(folder, np.array(images), found, layout, options)
+def samples_among(paths: list[Path]) -> dict[Path, None]:
+    """Among bitmaps, a text file named like them is one too: a broken one must not go unseen."""
+    found = {path for path in paths if is_sample(path)}
+    if not all(map(is_picture, found)):
+        found |= {path for path in paths if re.fullmatch(r"(?i).+_\d+\.txt", path.name)}
+    return dict.fromkeys(path for path in paths if path in found)
 
 
 def read_bitmap(path: Path) -> np.ndarray:
     if path.stat().st_size > LARGEST_BITMAP:
         raise DigitlabError(f"{path} is too large for a text bitmap: the limit is 1 MB")
-    rows: list[str] = []
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
-        if not (row := line.strip().strip("\x1a")):
-            continue
-        if row.strip("01"):
-            raise DigitlabError(
-                f"{path}, line {number}: a text bitmap holds only 0 and 1, in UTF-8"
-            )
-        if rows and len(row) != len(rows[0]):
-            raise DigitlabError(f"{path}, line {number}: {len(row)} pixels, not {len(rows[0])}")
-        rows.append(row)
-    if not rows:
-        raise DigitlabError(f"{path} is empty")
-    return np.frombuffer("".join(rows).encode(), np.uint8).reshape(len(rows), -1) - ord("0")
+    return text.read_bitmaps(path, path.read_bytes())[0][0]
 
 
-def _samples(paths: list[Path]) -> list[Path]:
-    """Among bitmaps, a text file named like them is one too: a broken one must not go unseen."""
-    found = {path for path in paths if is_sample(path)}
-    if any(not is_picture(path) for path in found):
-        found |= {path for path in paths if re.fullmatch(r"(?i).+_\d+\.txt", path.name)}
-    return [path for path in paths if path in found]
+def read(folder: Path, labels: Labels, options: Options) -> Parts:
+    parts = {}
+    for role in dict.fromkeys(role for role, _ in labels.values()):
+        own = {path: label for path, (part, label) in labels.items() if part == role}
+        images, pages = decode(((str(x), x) for x in own), len(own), options)
+        first = next(iter(own))
+        layout = f"{'pictures' if is_picture(first) else 'text bitmaps'} such as {first.relative_to(folder)}"
+        layout += f", whose label is {own[first]}" if own[first] else ""
+        found = np.repeat(np.array(list(own.values()), str), pages) if own[first] else None
+        names = np.repeat([x.name for x in own], pages)
+        parts[role] = checked_images(folder, np.array(images), found, layout, options, names)
+    return parts
 
 
-def _picture(path: Path, shape: tuple[int, int] | None) -> np.ndarray:
-    from PIL import Image
+def decode(
+    sources: Iterable[tuple[str, Path | IO[bytes]]], count: int, options: Options
+) -> tuple[list[np.ndarray], list[int]]:
+    """The grey pixels of named pictures, and how many pages each had."""
+    from digitlab.data.pictures import grey_pages
 
-    from digitlab.data.pictures import open_picture
-
-    picture = open_picture(path, str(path), longest=max(shape) * 4 if shape else None).convert("L")
-    if shape and picture.size != shape[::-1]:
-        picture = picture.resize(shape[::-1], Image.Resampling.LANCZOS)
-    return np.asarray(picture)
+    images: list[np.ndarray] = []
+    counts = []
+    for name, source in sources:
+        if isinstance(source, Path) and not is_picture(source):
+            pages, remedy = [read_bitmap(source)], ""
+        else:
+            pages = grey_pages(source, name, options.image_shape, options.first_revision)
+            remedy = ": give --image-shape to resize them"
+        for page in pages:
+            images.append(page)
+            check_size(name, max(count, len(images)), max(count, len(images)) * page.size)
+            if page.shape != images[0].shape:
+                sizes = ("{}x{}".format(*x.shape) for x in (page, images[0]))
+                raise DigitlabError(f"{name} is {', where the first is '.join(sizes)}{remedy}")
+        counts.append(len(pages))
+    return images, counts

@@ -1,16 +1,22 @@
-"""Decide which named arrays are images, and which are their labels."""
+"""Decide which named arrays are images, which are their labels, and which belong together."""
 
+import re
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from digitlab.data.files import names_labels, role_of
-from digitlab.data.images import Images, Options, Parts, checked_images, is_image_size, is_one_hot
+from digitlab.data.files import in_counting_order
+from digitlab.data.images import Images, Options, Parts, checked_images, is_image_size
+from digitlab.data.labels import is_one_hot
+from digitlab.data.names import GROUP, family, names_labels, role_of
 from digitlab.data.readers import columns
 from digitlab.data.readers.text import Table
 from digitlab.errors import DigitlabError
 
-Variables = dict[str, np.ndarray]
+Variables = dict[str, Any]
 LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -20,33 +26,34 @@ def has_labels(variables: Variables) -> bool:
 
 def pair(path: Path, variables: Variables, options: Options) -> Parts:
     labels = {name: x for name in variables if (x := _as_labels(name, variables[name])) is not None}
-    pictures = {x: array for x, array in variables.items() if array.ndim > 1 and x not in labels}
-    if not pictures and len(variables) == 1 and not any(map(names_labels, [path.name, *variables])):
-        pictures, labels = {name: array.reshape(1, -1) for name, array in variables.items()}, {}
-    roles = [role_of(name) for name in pictures]
-    if not pictures:
+    stacks = {
+        x: array
+        for x, array in variables.items()
+        if x not in labels and getattr(array, "ndim", 0) > 1
+    }
+    if not stacks and len(variables) == 1 and not any(map(names_labels, [path.name, *variables])):
+        stacks, labels = {name: array.reshape(1, -1) for name, array in variables.items()}, {}
+    if not stacks:
         raise _refusal(path, variables, "no images")
-    if len(set(roles)) < len(roles):
-        raise _refusal(path, variables, "several arrays, with no names like x_train and x_test")
+    chosen = {x: _labels_for(path, x, stacks, labels, options) for x in stacks}
+    if any(chosen.values()):
+        spare = [x for x in stacks if not chosen[x] and role_of(x) != "test"]
+        options.leave_out(spare, f"as arrays of {path.name} without labels")
+        stacks = {name: x for name, x in stacks.items() if name not in spare}
+    elif any(map(names_labels, labels)):
+        raise _refusal(path, variables, f"no labels as many as the images in {next(iter(stacks))}")
+    elif len({x.shape[1:] for x in stacks.values()}) > 1:
+        if len({x.shape[:-1] for x in stacks.values()}) > 1:
+            raise _refusal(path, variables, "several arrays, with no names like x_train and x_test")
+        stacks = {name: np.moveaxis(x, -1, 0) for name, x in stacks.items()}
 
-    parts = {}
-    for role, (name, pixels) in zip(roles, pictures.items(), strict=True):
-        own = [x for x in labels if role_of(x) == role or len(pictures) == 1]
-        fitting = [x for x in own if len(labels[x]) in (pixels.shape[0], pixels.shape[-1])]
-        chosen = [x for x in fitting if names_labels(x)] or fitting
-        if options.label_column in fitting:
-            chosen = [options.label_column]
-        if len(chosen) > 1:
-            raise _refusal(
-                path, variables, "several arrays of labels: name one with --label-column"
-            )
-        if not chosen and any(map(names_labels, own)):
-            raise _refusal(path, variables, f"no labels as many as the images in {name}")
-        found = labels[chosen[0]] if chosen and options.label_column != "none" else None
+    found = {}
+    for name, pixels in stacks.items():
+        own = None if options.label_column == "none" else labels.get(chosen[name])
         layout = "images" if name == path.name else f"images in {name}"
-        layout += f", labels in {chosen[0]}" if found is not None else ""
-        parts[role] = from_arrays(path, pixels, found, layout, options)
-    return parts
+        layout += f", labels in {chosen[name]}" if own is not None else ""
+        found[name] = from_arrays(path, pixels, own, layout, options)
+    return by_role(path, found) if len(found) > 1 else {"": found.popitem()[1]}
 
 
 def from_arrays(
@@ -58,18 +65,113 @@ def from_arrays(
         labels = flat
     if pixels.ndim not in (2, 3, 4):
         raise DigitlabError(f"{origin}: an array of shape {pixels.shape} is no stack of images")
+    if labels is None and pixels.shape[2:] == (10,) and pixels.shape[1] > 64 <= len(pixels):
+        labels = np.repeat(np.arange(1, 11), pixels.shape[1])  # as in usps_all.mat
+        pixels, layout = pixels.T.reshape(len(labels), -1), f"{layout}; classes on the last axis"
     if _samples_come_last(pixels.shape, labels, options):
         pixels, layout = np.moveaxis(pixels, -1, 0), f"{layout}; samples on the last axis"
-    if labels is not None and len(labels) != len(pixels):
-        raise DigitlabError(f"{origin}: {len(pixels):,} images but {len(labels):,} labels")
     if pixels.ndim == 4:
         pixels = _grey(origin, pixels)
     if labels is None and pixels.ndim == 2 and pixels.size and pixels.dtype.kind in "buif":
-        return columns.split(origin, Table(pixels), options)  # a column may hold the labels
+        return columns.split(origin, Table(pixels, layout=layout), options)  # one may hold labels
     return checked_images(origin, pixels, labels, layout, options)
 
 
-def _as_labels(name: str, array: np.ndarray) -> np.ndarray | None:
+def with_labels(images: Images, variables: Variables, options: Options) -> Images:
+    """Give a table's images the labels of another file, matched by id where both have one."""
+    name, value = variables.popitem()
+    if (labels := _as_labels(name, value)) is None:
+        raise DigitlabError(f"{name} has no column of labels: head it 'label'")
+    if isinstance(value, Table) and images.ids is not None and value.numbers.shape[1] > 1:
+        rows = {key: row for row, key in enumerate(value.column(0).tolist())}
+        if set(images.ids.tolist()) <= set(rows):
+            labels = labels[[rows[key] for key in images.ids.tolist()]]
+    if (
+        len(labels) == len(images.pixels) + 1
+        and labels[0] == "0"
+        and "with a header" in images.layout
+    ):
+        labels = labels[1:]  # pandas heads a nameless column with 0
+    layout = images.layout.replace("no labels", f"labels in {name}")
+    return checked_images(f"{images.origin}", images.pixels, labels, layout, options)
+
+
+def by_role(path: Path, found: dict[str, Images]) -> Parts:
+    """Join a file's arrays or sheets into one part for each role."""
+    names = defaultdict(list)
+    for name in sorted(found, key=in_counting_order):
+        names[role_of(name)].append(name)
+    return {
+        role: join(path, [found[x] for x in own], numbering(path, own))
+        for role, own in names.items()
+    }
+
+
+def numbering(origin: Path, names: list[str]) -> list[int] | None:
+    """The numbers in which alone several names differ, as in train0 and train1.
+
+    None if they count pieces, not classes. Names that differ in other ways are refused.
+    """
+    numbers = [
+        x for x in zip(*(re.findall(r"\d+", x) for x in names), strict=False) if len(set(x)) > 1
+    ]
+    if len(names) == 1:
+        return None
+    if (
+        len(numbers) != 1
+        or len({re.sub(r"\d+", "0", x) for x in names}) > 1
+        or max(map(int, numbers[0])) > 99
+    ):
+        raise DigitlabError(
+            f"{origin} has both {names[0]} and {names[1]}: keep one, choose files with --data and "
+            "--test-data, or put train and test in the names"
+        )
+    is_piece = "-of-" in names[0] or any(
+        map(GROUP.fullmatch, set(re.findall(r"[a-z]+", names[0].lower())) - {"data", "images"})
+    )
+    return None if is_piece else [int(x) for x in numbers[0]]
+
+
+def join(origin: Path, pieces: list[Images], classes: list[int] | None) -> Images:
+    """Put pieces end to end. Unlabelled ones are a class each, if `classes` numbers them."""
+    if len(pieces) == 1:
+        return pieces[0]
+    if len({(x.shape, x.labels is None) for x in pieces}) > 1:
+        raise DigitlabError(f"{origin}: its parts differ in image size, or only some have labels")
+    labels, layout = None, f"{len(pieces)} pieces joined, the first being {pieces[0].layout}"
+    if pieces[0].labels is not None:
+        labels = np.concatenate([np.asarray(x.labels) for x in pieces])
+    elif classes:
+        labels = np.repeat(classes, [len(x.pixels) for x in pieces])
+        layout = f"{len(pieces)} arrays, each labelled by the number in its name"
+    return replace(
+        pieces[0], pixels=np.concatenate([x.pixels for x in pieces]), labels=labels, layout=layout
+    )
+
+
+def _labels_for(
+    path: Path, name: str, stacks: Variables, labels: Variables, options: Options
+) -> str:
+    shape, alone = stacks[name].shape, len(stacks) == 1
+    found = [
+        x
+        for x in labels
+        if alone
+        or (role_of(x) == role_of(name) and (role_of(x) or names_labels(x) or max(shape) > 99))
+    ]
+    found = [x for x in found if len(labels[x]) in (shape[0], shape[-1])]
+    if options.label_column in found:
+        return str(options.label_column)
+    found = [x for x in found if names_labels(x)] or found
+    found = [x for x in found if family(x) == family(name)] or found
+    if len(found) > 1:
+        raise _refusal(path, labels, "several arrays of labels: name one with --label-column")
+    return found[0] if found else ""
+
+
+def _as_labels(name: str, array: Any) -> np.ndarray | None:
+    if isinstance(array, Table):
+        return columns.labels_alone(array)
     if array.ndim < 3 and array.size == max(array.shape, default=1):
         return array.ravel()
     if array.ndim == 2 and names_labels(name) and array.dtype.kind in "buif":
@@ -83,7 +185,7 @@ def _samples_come_last(shape: tuple[int, ...], labels: np.ndarray | None, option
     if len(shape) == 2:
         first, last = (is_image_size(length, options.image_shape) for length in shape)
         return first and not last and not is_image_size(shape[1] - 1, options.image_shape)
-    return len(shape) == 3 and shape[0] == shape[1] != shape[2]
+    return shape[0] == shape[1] != shape[2] and (len(shape) == 3 or shape[2] in (1, 3))
 
 
 def _grey(origin: Path | str, pixels: np.ndarray) -> np.ndarray:
@@ -95,5 +197,5 @@ def _grey(origin: Path | str, pixels: np.ndarray) -> np.ndarray:
 
 
 def _refusal(path: Path, variables: Variables, lack: str) -> DigitlabError:
-    found = ", ".join(f"{name} {array.shape}" for name, array in list(variables.items())[:12])
-    return DigitlabError(f"{path} has {lack}. It holds {found}")
+    shapes = [f"{name} {getattr(x, 'numbers', x).shape}" for name, x in variables.items()]
+    return DigitlabError(f"{path} has {lack}. It holds {', '.join(shapes[:12])}")

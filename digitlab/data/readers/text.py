@@ -1,24 +1,29 @@
-"""Delimited text as a table of numbers. `columns` decides what they mean."""
+"""Text as a table of numbers, or as bitmaps. `columns` decides what a table means."""
 
 import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from digitlab.data.files import LABEL_WORDS, check_unpacked_size, open_bytes
-from digitlab.data.images import Options, as_numbers, check_size, compact
+from digitlab.data.images import Options, check_size, compact
+from digitlab.data.labels import as_numbers
+from digitlab.data.names import LABEL_WORDS
 from digitlab.errors import DigitlabError
 
 SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas"}  # commas can be decimal
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "gbk"]  # as Excel saves text
 LABEL_NAMES = LABEL_WORDS | {"digit", "category", "character"}
+INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|(image|row|sample)?[ _]?(id|index|idx)|file(name)?")
+LABELLED_BITMAP = rb"(?s:.*?[\r\n])??(?:[01]{8,}[ \r\n]+){8,}\w{1,3}[ \r\n]"
 PADDING = ' \t\r\n,;|"\x1a'
+NARROW = 16  # a table of fewer columns holds no images
 LONGEST_LINE = 1 << 22
 BLOCK = 2000  # lines parsed at once
 
@@ -33,44 +38,157 @@ class Table:
     lines: np.ndarray | None = None  # each row's line in its file
     layout: str = "one matrix"
 
+    @property
+    def is_narrow(self) -> bool:
+        return self.numbers.shape[1] < NARROW
+
+    def cells(self, index: int) -> np.ndarray:
+        return self.words[index] if index in self.words else self.numbers[:, index]
+
     def column(self, index: int) -> np.ndarray:
         return as_numbers(self.words[index]) if index in self.words else self.numbers[:, index]
 
 
-def read(path: Path, options: Options) -> Table:
-    check_unpacked_size(path)
-    with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as file:
-        lines = _filled_lines(path, file)
-        top = list(itertools.islice(lines, 20))
-        if not top:
-            raise DigitlabError(f"{path} is empty")
-        longest = max((text for _, text in top[-3:]), key=len)
-        separator = next((x for x in SEPARATORS if longest.count(x) > 2), None)
-        top = _below_title(top, separator)
-        header_line = top.pop(0)[1] if top and _is_header(_cells(top[0][1], separator)) else None
-        if not top or (width := len(_cells(top[0][1], separator))) < 4:
-            raise DigitlabError(f"{path} has no rows of pixels, parted by commas, tabs or spaces")
-        header = _header(path, header_line, separator, width, top[0][0])
-
-        words: dict[int, list[str]] = {i: [] for i in _wordy(header, width, options)}
-        rows = (line for line in itertools.chain(top, lines) if line[1] != header_line)
-        blocks, numbers = [], []
-        while block := list(itertools.islice(rows, BLOCK)):
-            blocks.append(compact(_parse(path, block, separator, width, words)))
-            numbers += [number for number, _ in block]
+def read(path: Path, file: IO[bytes], options: Options) -> Table:
+    """Read delimited text, or ARFF."""
+    encoding = _encoding(path, file)
+    lines = _filled_lines(path, io.TextIOWrapper(file, encoding))
+    top = list(itertools.islice(lines, 20))
+    lines = itertools.chain(top, lines)
+    if top and re.match(r"(?i)\s*(%|@relation)", top[0][1]) and path.suffix != ".csv":
+        return _table(path, _arff_lines(lines), ",", "ARFF", options)
+    longest = max((text for _, text in top[-3:]), key=len, default="")
+    in_all = (x for x in SEPARATORS if all(x in text for _, text in top[-3:]))
+    separator = next((x for x in SEPARATORS if longest.count(x) > 2), None)
+    separator = separator or (next(in_all, None) if len(longest.split()) < NARROW else None)
     layout = f"text parted by {SEPARATORS.get(separator or '', 'spaces')}"
-    layout += ", with a header" if header else ", with no header"
-    cells = {index: np.array(column) for index, column in words.items()}
-    return Table(np.concatenate(blocks), cells, header, np.array(numbers), layout)
+    return _table(
+        path, lines, separator, layout + f" in {encoding}" * (encoding != "utf_8"), options
+    )
 
 
-def _filled_lines(path: Path, file: io.TextIOBase) -> Iterator[Line]:
+def from_cells(path: Path, rows: list[list[Any]], layout: str, options: Options) -> Table:
+    """Read a spreadsheet's rows as the CSV that it would save."""
+    csv.writer(text := io.StringIO()).writerows(rows)
+    text.seek(0)
+    return _table(path, _filled_lines(path, text), ",", layout, options)
+
+
+def from_columns(columns: dict[str, np.ndarray], layout: str) -> Table:
+    header = [name.strip().lower() for name in columns]
+    words = {i: x for i, x in enumerate(columns.values()) if x.dtype.kind not in "buif"}
+    small = [x if x.dtype.kind in "buif" else np.zeros(len(x), "u1") for x in columns.values()]
+    numbers = np.array([compact(x) if len(set(x[:300])) < 257 else x for x in small]).T
+    return Table(numbers, {i: x.astype(str) for i, x in words.items()}, header, None, layout)
+
+
+def read_bitmaps(path: Path, content: bytes) -> tuple[list[np.ndarray], list[str]]:
+    """Read rows of zeros and ones: one image, or UCI's form, where a label follows each."""
+    labelled = re.match(LABELLED_BITMAP, content[:4096])
+    images: list[list[str]] = [[]]
+    labels: list[str] = []
+    for number, line in enumerate(content.decode("utf-8-sig", "replace").splitlines(), 1):
+        row, first = line.strip().strip("\x1a"), images[0]
+        if not row or (labelled and not first and not re.fullmatch("[01]{8,}", row)):
+            continue  # UCI's files open with a description
+        if labelled and len(row) < 4:
+            if len(images[-1]) != len(first):
+                raise DigitlabError(
+                    f"{path}, line {number}: {len(images[-1])} rows, not {len(first)}"
+                )
+            labels.append(row)
+            images.append([])
+        elif row.strip("01"):
+            raise DigitlabError(f"{path}, line {number}: a text bitmap holds only 0 and 1")
+        elif first and len(row) != len(first[0]):
+            raise DigitlabError(f"{path}, line {number}: {len(row)} pixels, not {len(first[0])}")
+        else:
+            images[-1].append(row)
+    if not images[0] or (labelled and images.pop()):
+        raise DigitlabError(f"{path} is {'cut short' if labelled else 'empty'}")
+    flat = (np.frombuffer("".join(rows).encode(), np.uint8) - ord("0") for rows in images)
+    return [x.reshape(len(images[0]), -1) for x in flat], labels
+
+
+def _encoding(path: Path, file: IO[bytes]) -> str:
+    """Judged by the bytes past ASCII, which the digits around them would drown out."""
+    blocks = iter(lambda: file.read(1 << 20) + file.readline(LONGEST_LINE), b"")
+    block = next((x for x in blocks if not x.isascii()), b"")
+    file.seek(0)
+    if not block:
+        return "utf_8"
+    from charset_normalizer import from_bytes
+
+    sample = block[:4096] if b"\0" in block else b" ".join(re.findall(rb"[\x80-\xff]+", block))
+    if not (matches := from_bytes(sample, cp_isolation=ENCODINGS, threshold=99)):
+        raise DigitlabError(f"{path} is no format that we read. Save a table as CSV UTF-8")
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    return next(
+        name
+        for name in ("utf_8", "gbk", "cp1252", "utf_16")
+        if name in possible
+        and (name == "utf_16" or b"\0" not in sample or "utf_16" not in possible)
+    )
+
+
+def _filled_lines(path: Path, file: IO[str]) -> Iterator[Line]:
     for number, text in enumerate(iter(partial(file.readline, LONGEST_LINE), ""), 1):
         check_size(path, images=number // 2)  # every other line may be blank
         if len(text) == LONGEST_LINE or "\0" in text:
-            raise DigitlabError(f"{path}, line {number}: not a row of UTF-8 text")
+            raise DigitlabError(f"{path} is no format that we read: line {number} is not text")
         if text.strip(PADDING):
-            yield number, text.rstrip(PADDING.replace('"', ""))
+            yield number, text.lstrip("\ufeff").rstrip(PADDING.replace('"', ""))
+
+
+def _arff_lines(lines: Iterator[Line]) -> Iterator[Line]:
+    """Rewrite Weka's format as CSV."""
+    names, blank = [], []  # a sparse row leaves out zeros, and a nominal attribute's first value
+    for number, text in lines:
+        if match := re.match(
+            r"""(?i)\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(\{([^,}]*))?""", text
+        ):
+            names.append(match[1].strip("'\""))
+            blank.append(match[3] or "0")
+        elif re.match(r"(?i)\s*@data", text):
+            yield number, ",".join(f'"{name}"' for name in names)
+            break
+    for number, text in lines:
+        if (text := text.strip()).startswith("{"):
+            given = dict(x.split(None, 1) for x in text.strip("{}").split(",") if x.strip())
+            text = ",".join(given.get(str(index), zero) for index, zero in enumerate(blank))
+        if not text.startswith("%"):
+            yield number, re.sub(r"\s*'(.*?)'", r'"\1"', text) if "'" in text else text
+
+
+def _table(
+    path: Path, lines: Iterator[Line], separator: str | None, layout: str, options: Options
+) -> Table:
+    top = _below_title(list(itertools.islice(lines, 20)), separator)
+    has_header = top and _is_header([_cells(text, separator) for _, text in top[:2]])
+    header_line = top.pop(0)[1] if has_header else None
+    if not top:
+        raise DigitlabError(f"{path} has no rows of pixels")
+    width = len(_cells(top[0][1], separator))
+    header = None
+    if header_line is not None:
+        header = [name.lower() for name in _cells(header_line.removeprefix("#"), separator)]
+        if len(header) == width - 1:
+            header.insert(0, "")  # R gives its row names no heading
+        elif len(header) < width or len(header) > max(width, NARROW):
+            raise DigitlabError(
+                f"{path}, line {top[0][0]}: {width} values, under {len(header)} headings"
+            )
+        width = len(header)
+
+    words: dict[int, list[str]] = {i: [] for i in _wordy(header, width, options)}
+    rows = (line for line in itertools.chain(top, lines) if line[1] != header_line)
+    blocks, numbers = [], []
+    while block := list(itertools.islice(rows, BLOCK)):
+        blocks.append(compact(_parse(path, block, separator, width, words)))
+        numbers += [number for number, _ in block]
+    cells = {index: np.array(column) for index, column in words.items()}
+    layout += ", with a header" if header else ", with no header"
+    return Table(np.concatenate(blocks), cells, header, np.array(numbers), layout)
 
 
 def _cells(text: str, separator: str | None) -> list[str]:
@@ -88,41 +206,48 @@ def _below_title(top: list[Line], separator: str | None) -> list[Line]:
     return top
 
 
-def _is_header(cells: list[str]) -> bool:
-    """Judged by the middle cells, which in a row of data are always pixels."""
-    middle = np.array(cells[2:-1] if len(cells) > 6 else cells[1:-1])
-    numeric = np.array([_is_number(cell) or not cell for cell in middle])
-    if 2 * numeric.sum() < len(middle):
+def _is_header(rows: list[list[str]]) -> bool:
+    """Judged by the middle cells, which in a row of images are always pixels."""
+    if len(cells := rows[0]) < NARROW:
+        is_known = any(
+            x.lower() in LABEL_NAMES or INDEX_NAME.fullmatch(x.lower())
+            for x in cells
+            if len(x) != 1
+        )
+        return is_known or (not any(map(_is_number, cells)) and any(map(_is_number, rows[-1])))
+    middle = np.array(cells[2:-1])
+    if 2 * sum(_is_number(cell) or not cell for cell in middle) < len(middle):
         return True
     values = as_numbers(middle)
-    return values.dtype.kind == "f" and len(values) > 2 and bool((np.diff(values) == 1).all())
+    return values.dtype.kind == "f" and bool((np.diff(values) == 1).all())
 
 
-def _header(
-    path: Path, text: str | None, separator: str | None, width: int, line: int
-) -> list[str] | None:
-    if text is None:
-        return None
-    names = [name.lower() for name in _cells(text.removeprefix("#"), separator)]
-    if len(names) not in (width, width - 1):
-        raise DigitlabError(f"{path}, line {line}: {width} values, under {len(names)} headings")
-    return [""] * (width - len(names)) + names  # R gives its row names no heading
-
-
-def _wordy(header: list[str] | None, width: int, options: Options) -> set[int]:
-    """The columns that may be an index or labels."""
+def _wordy(header: list[str] | None, width: int, options: Options) -> Iterable[int]:
+    """The columns that may be an index, labels or notes."""
+    if width < NARROW:
+        return range(width)
     chosen = (options.label_column or "").lower()
-    found = {i for i, name in enumerate(header or []) if name in LABEL_NAMES | {chosen or None}}
+    found = {i for i, x in enumerate(header or []) if x == chosen or not re.search(r"\d", x)}
     if chosen.isdecimal() and 0 < int(chosen) <= width:
         found.add(int(chosen) - 1)
-    return {0, 1, 2, width - 1} | found
+    named = {i for i in found if header and header[i] in LABEL_NAMES | {chosen}}
+    return {0, 1, 2, width - 1} | (found if len(found) < NARROW else named)
 
 
 def _parse(
     path: Path, block: list[Line], separator: str | None, width: int, words: dict[int, list[str]]
 ) -> np.ndarray:
-    texts = [text if separator == "," else text.replace(",", ".") for _, text in block]
-    for kind in np.int32, np.float64:  # whole numbers parse twice as fast
+    if width < NARROW:
+        for number, text in block:
+            if len(cells := _cells(text, separator)) > width:
+                raise DigitlabError(
+                    f"{path}, {_first_fault([(number, text)], separator, width, words)}"
+                )
+            for index, column in words.items():
+                column.append(cells[index] if index < len(cells) else "")
+        return np.zeros((len(block), width))
+    texts = [text if separator == "," else _with_points(text) for _, text in block]
+    for kind in np.uint8, np.float64:  # bytes parse twice as fast
         kept: dict[int, list[str]] = {index: [] for index in words}
         keepers: Any = {index: partial(_keep, column) for index, column in kept.items()}
         try:
@@ -134,6 +259,11 @@ def _parse(
                 words[index] += column
             return values
     raise DigitlabError(f"{path}, {_first_fault(block, separator, width, words)}")
+
+
+def _with_points(text: str) -> str:
+    """Turn decimal commas into points, and leave a label's comma alone."""
+    return re.sub(r",(?<=\d,)(?=\d)", ".", text) if "," in text else text
 
 
 def _keep(column: list[str], cell: str) -> int:

@@ -1,0 +1,65 @@
+"""Turn cells into labels: whole numbers, or names."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from digitlab.errors import DigitlabError
+
+STRAY = 0.02  # a rarer word among numbers is a slip, not a class
+WHOLE = re.compile(r"\+?(0|-?[1-9][0-9]*)([.,]0+)?")
+NEVER = re.compile(r"(?i)|nan|<na>|n/a|#[^\W\d][\w/]*[!?]|#n/?[avd]|#{3,}|err:\d+")  # as #VALUE!
+MAYBE = re.compile(r"(?i)none|null|na|\?")  # names in their own right, among other names
+
+
+def as_numbers(cells: np.ndarray) -> np.ndarray:
+    """Floats if every cell is a number, else text without the spaces around it."""
+    try:
+        return cells.astype(np.float64)
+    except (ValueError, TypeError):
+        return np.strings.strip(cells.astype(str))
+
+
+def as_classes(cells: np.ndarray, place: Callable[[Any], str], unchecked: bool) -> np.ndarray:
+    """Labels as int64 or text. What stands for a missing label is refused, with its `place`."""
+    if cells.dtype.kind == "S":
+        cells = np.strings.decode(cells, "utf-8")
+    labels = as_numbers(cells) if unchecked or cells.dtype.kind in "buif" else _spelled_once(cells)
+    if labels.dtype.kind == "U":
+        bad = _missing_names(labels) & (not unchecked)
+    else:
+        bad = ~((labels >= 0) & (labels < 2**53) & (labels == np.floor(labels)))
+        bad &= not (bad.any() and set(labels) == {-1, 1})
+    if bad.any():
+        label = labels[bad.argmax()]
+        raise DigitlabError(
+            f"{place(bad.argmax())}: the label '{label if isinstance(label, str) else f'{label:g}'}' "
+            f"is no class ({bad.sum():,} like it). Give whole numbers from 0 or names, or remove "
+            "those rows"
+        )
+    return labels if labels.dtype.kind == "U" else labels.astype(np.int64)
+
+
+def is_one_hot(columns: np.ndarray) -> bool:
+    ones = columns == 1
+    return bool((ones | (columns == 0)).all() and (ones.sum(axis=1) == 1).all())
+
+
+def _spelled_once(cells: np.ndarray) -> np.ndarray:
+    """3.0 is 3. Texts become numbers unless that merges classes, such as two scripts' ones."""
+    names, which = np.unique(np.strings.strip(cells.astype(str)), return_inverse=True)
+    names = np.array([x[1] if (x := WHOLE.fullmatch(name)) else name for name in names])
+    numbers = as_numbers(names)
+    merges = len(np.unique(numbers)) < len(set(names)) or "_" in "".join(names)
+    return (names if merges else numbers)[which]
+
+
+def _missing_names(labels: np.ndarray) -> np.ndarray:
+    names, which, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    never, maybe = (np.array([bool(x.fullmatch(y)) for y in names]) for x in (NEVER, MAYBE))
+    words = np.array([as_numbers(name).dtype.kind == "U" for name in names[:, None]])
+    if (never | maybe)[words].all() or counts[words & ~never].sum() <= STRAY * len(labels):
+        return (never | words)[which]
+    return (never | maybe & (counts < np.median(counts) / 4))[which]

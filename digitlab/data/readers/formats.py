@@ -1,0 +1,254 @@
+"""Open a file of any format as named arrays or tables. Sizes are checked before unpacking."""
+
+import io
+import json
+import math
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from digitlab.data import files
+from digitlab.data.images import Options, check_size, compact
+from digitlab.data.names import names_labels
+from digitlab.data.readers import folders, text
+from digitlab.errors import DigitlabError
+
+Variables = dict[str, Any]  # arrays, or tables
+Pairs = Iterator[tuple[str, Any]]
+IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+MAT_BYTES = {"double": 8, "single": 4, "int64": 8, "int32": 4, "int16": 2, "uint16": 2}
+MOST_CLASS_CELLS = 64  # a longer cell array has an image in each cell, not a class
+SAVE_ARRAYS = "load it in Python, and save the arrays with numpy.savez('data.npz', x=x, y=y)"
+UNREAD = {
+    rb"\s*<(?i:!doctype|html|head)": "a web page, not data: download it again",
+    rb"version https://git-lfs": "a Git LFS pointer, not data: fetch it with `git lfs pull`",
+    rb"\x80[\x02-\x05]|\(+[dl]p\d|\(*cnumpy": f"a pickle, which can run code. If you trust it, {SAVE_ARRAYS}",
+    rb"PK.{28}[^\0]{0,99}data\.pkl": f"a PyTorch pickle, which can run code. If you trust it, {SAVE_ARRAYS}",
+    rb"Rar!|7z\xbc\xaf|\x1f\x9d|\x28\xb5\x2f\xfd": "packed as RAR, 7z, .Z or Zstandard: unpack it first",
+    rb"%PDF": "a PDF: save its pages as PNG pictures, which `digitlab predict` reads",
+    rb"(\xef\xbb\xbf)?\s*(\{\s*\"|\[\s*[\[{\d\"])": f"JSON, which has no usual layout for images: {SAVE_ARRAYS}",
+    rb"\s*<(\?xml|svg)": "XML or SVG: save a table as CSV, and a drawing as PNG",
+    rb"# Created by Octave": "in Octave's text format: save it with `save -v7`",
+    rb"RD[XA]\d|X\n\0\0\0": "in R's own format: save it with write.csv",
+    rb"ARROW1|\xff{4}": "in Arrow's format: save it as Parquet",
+}
+
+
+def read(path: Path, options: Options) -> Variables:
+    head = first_bytes(path)
+    reader = next((x for start, x in FORMATS.items() if re.match(start, head, re.DOTALL)), None)
+    if reader is not _idx:  # whose header says how large it is
+        files.check_unpacked_size(path)
+    with files.open_bytes(path) as file:
+        if reader is None and files.suffix(path) != ".mat":
+            return {path.name: text.read(path, file, options)}
+        variables = dict((reader or _mat)(path, file, options))
+    if not variables:
+        raise DigitlabError(f"{path} holds no arrays or tables")
+    return variables
+
+
+def first_bytes(path: Path) -> bytes:
+    """The start of a file's content. A format that we don't read is refused, with a remedy."""
+    with files.name_damage(path), files.open_bytes(path) as file:
+        head = file.read(4096)
+    if not head:
+        raise DigitlabError(f"{path} is empty")
+    for pattern, what in UNREAD.items():
+        if re.match(pattern, head, re.DOTALL):
+            raise DigitlabError(f"{path} is {what}")
+    return head
+
+
+def may_be_narrow(path: Path) -> bool:
+    """Whether a file could be a table of labels, rather than of pixels."""
+    if files.suffix(path) not in (".csv", ".tsv", ".txt"):
+        return files.suffix(path) in (".xlsx", ".xls", ".ods")
+    with files.name_damage(path), files.open_bytes(path) as file:
+        lines = file.read(4096).splitlines()
+    return all(len(re.findall(rb"[,;\t]", line)) < text.NARROW for line in lines)
+
+
+def _idx(path: Path, file: IO[bytes], options: Options) -> Pairs:
+    """MNIST's format: a type, the axes' lengths, then the values, all big-endian."""
+    _, _, kind, axes = file.read(4)
+    shape = np.frombuffer(file.read(4 * axes), ">u4", axes).tolist()
+    check_size(path, shape[0], size := math.prod(shape) * np.dtype(IDX_TYPES[kind]).itemsize)
+    content = file.read(size)
+    if len(content) < size or file.read(1):
+        state = "cut short" if len(content) < size else "longer than it should be"
+        raise DigitlabError(f"{path} is {state}: its header promises {shape[0]:,} items")
+    values = np.frombuffer(content, IDX_TYPES[kind]).reshape(shape)
+    yield (
+        path.name,
+        values[:, 0] if shape[1:] == [8] and kind == 0x0C else values,
+    )  # QMNIST's labels
+
+
+def _npy(path: Path, file: IO[bytes], options: Options) -> Pairs:
+    formats = np.lib.format
+    old = formats.read_magic(file) == (1, 0)
+    shape, _, kind = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(file)
+    if kind.hasobject:
+        raise DigitlabError(f"{path} holds pickled objects, which can run code: save plain arrays")
+    check_size(path, unpacked=math.prod(shape) * kind.itemsize)
+    file.seek(0)
+    yield path.name, formats.read_array(io.BufferedReader(file))  # type: ignore[type-var]
+
+
+def _zip(path: Path, file: IO[bytes], options: Options) -> Pairs:
+    with zipfile.ZipFile(file) as archive:
+        check_size(path, unpacked=sum(entry.file_size for entry in archive.infolist()))
+        names = archive.namelist()
+        if all(name.endswith(".npy") for name in names):
+            yield from ((x[:-4], next(_npy(path, archive.open(x), options))[1]) for x in names)
+        elif any(name.startswith("xl/") or name == "content.xml" for name in names):
+            yield from _workbook(path, file, options)
+        else:
+            raise DigitlabError(f"{path} is a zip file. If it holds data, end its name in .zip")
+
+
+def _workbook(path: Path, file: IO[bytes], options: Options) -> Pairs:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        file.seek(0)
+        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+        sheets = {x: book.get_sheet_by_name(x).to_python(False) for x in book.sheet_names}
+    except CalamineError as error:
+        raise ValueError(error) from None
+    for name, rows in sheets.items():
+        if rows:
+            yield name, text.from_cells(path, rows, f"the sheet {name}", options)
+
+
+def _parquet(path: Path, file: IO[bytes], options: Options) -> Pairs:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    about = (source := parquet.ParquetFile(file)).metadata
+    size = sum(about.row_group(x).total_byte_size for x in range(about.num_row_groups))
+    check_size(path, about.num_rows, max(size, about.num_rows * about.num_columns))
+    table = source.read()
+    features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
+    found: Variables = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_struct(column.type) or pa.types.is_binary(column.type):
+            cells = [x.get("bytes") if isinstance(x, dict) else x for x in column.to_pylist()]
+            named = ((f"{path}, row {i}", io.BytesIO(x or b"")) for i, x in enumerate(cells, 1))
+            found[name] = np.array(folders.decode(named, len(cells), options)[0])
+        elif pa.types.is_nested(column.type):
+            found[name] = np.array([compact(np.array(x.as_py(), float)) for x in column])
+        elif not name.startswith("__index_level"):
+            found[name] = values = column.to_numpy()
+            classes = features.get("info", {}).get("features", {}).get(name, {}).get("names")
+            if classes and (values < 0).all():  # Hugging Face's mark for an unlabelled split
+                del found[name]
+            elif classes and (values >= 0).all():
+                found[name] = np.array(classes)[values]
+    if any(x.ndim > 1 for x in found.values()):
+        yield from found.items()
+    else:
+        yield path.name, text.from_columns(found, "Parquet")
+
+
+def _mat(path: Path, file: IO[bytes], options: Options) -> Pairs:
+    from scipy.io import matlab
+
+    try:
+        sizes = (math.prod(x) * MAT_BYTES.get(kind, 1) for _, x, kind in matlab.whosmat(file))
+        check_size(path, unpacked=sum(sizes))
+        yield from _flatten("", matlab.loadmat(file, simplify_cells=True))
+    except matlab.MatReadError as error:
+        raise ValueError(error) from None
+
+
+def _hdf5(path: Path, file: IO[bytes], options: Options) -> Pairs:
+    """HDF5, and MATLAB v7.3, which stores its axes in reverse and its text as numbers."""
+    import h5py
+
+    def value(dataset: Any) -> Any:
+        if h5py.check_string_dtype(dataset.dtype):
+            return np.array(dataset.asstr()[()], str)
+        array = dataset[...].T if is_matlab else dataset[...]
+        if h5py.check_ref_dtype(dataset.dtype):
+            return np.vectorize(lambda x: value(store[x]), [object])(array).squeeze()
+        if dataset.attrs.get("MATLAB_class") in (b"char", "char") and not options.first_revision:
+            rows = ["".join(map(chr, row)) for row in np.atleast_2d(array)]
+            return np.array(rows) if len(rows) > 1 else rows[0]
+        return array
+
+    is_matlab = file.read(6) == b"MATLAB"
+    with h5py.File(file) as store:
+        names: list[str] = []
+        store.visit(names.append)
+        found = {x: store[x] for x in names if isinstance(store[x], h5py.Dataset)}
+        check_size(path, unpacked=sum(dataset.nbytes for dataset in found.values()))
+        for name, dataset in found.items():
+            if "MATLAB_object_decode" in dataset.attrs and names_labels(name):
+                raise DigitlabError(f"{path}: {name} is a MATLAB object: save cellstr({name})")
+            if name[0] != "#":
+                yield from _flatten(name, value(dataset))
+
+
+def _flatten(name: str, value: Any) -> Pairs:
+    """The fields of MATLAB's structs, and the cells of short cell arrays, count as variables."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        value = {field: np.array([x[field] for x in value]) for field in value[0]}
+    if isinstance(value, dict):
+        for field, inner in value.items():
+            if not field.startswith("__"):
+                yield from _flatten(f"{name}.{field}".lstrip("."), inner)
+        return
+    value = value.toarray() if hasattr(value, "toarray") else value
+    array = np.asarray(list(value) if isinstance(value, str) else value)
+    if array.dtype != object or array.ndim == 0:
+        yield name, array
+    elif len(array) > MOST_CLASS_CELLS or all(np.size(x) <= 1 for x in array):
+        if len({np.shape(x) for x in array}) == 1:
+            yield name, np.array(array.tolist())
+    else:
+        for number, cell in enumerate(array, 1):
+            is_stack = np.asarray(cell).dtype == object and len({np.shape(x) for x in cell}) == 1
+            yield f"{name}{number}", np.array(cell.tolist()) if is_stack else np.asarray(cell)
+
+
+def _libsvm(path: Path, file: IO[bytes], options: Options) -> Pairs:
+    """A label, then index:value for each pixel that is not 0. Indices count from 1."""
+    from sklearn.datasets import load_svmlight_file
+
+    content = file.read().removeprefix(b"\xef\xbb\xbf")
+    from_zero = b"indices are zero-based" in content[:200] or "auto"
+    rows, labels = load_svmlight_file(io.BytesIO(content), zero_based=from_zero)
+    count, width = rows.shape
+    side = math.isqrt(width - 1) + 1
+    if rows[:, -1].nnz < count / 2:  # the last rows may be blank: the true side lines up the ink
+        mean = np.asarray(rows.mean(axis=0)).ravel()
+        side = max(range(side, side * 5 // 4 + 1), key=lambda x: mean[x:] @ mean[:-x])
+    size = max(math.prod(options.image_shape or (side, side)), width)
+    check_size(path, count, 4 * count * size)
+    rows.resize(count, size)
+    yield from {"pixels": rows.astype(np.float32).toarray(), "labels": labels}.items()
+
+
+def _bitmaps(path: Path, file: IO[bytes], options: Options) -> Pairs:
+    images, labels = text.read_bitmaps(path, file.read())
+    yield from {"bitmaps": np.array(images), "labels": np.array(labels)}.items()
+
+
+# By their first bytes. Any other file is taken for a table in text.
+FORMATS: dict[bytes, Callable[[Path, IO[bytes], Options], Pairs]] = {
+    rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]": _idx,
+    rb"\x93NUMPY": _npy,
+    rb"PK\x03\x04": _zip,
+    rb"\xd0\xcf\x11\xe0": _workbook,
+    rb"PAR1": _parquet,
+    rb"MATLAB 5": _mat,
+    rb"MATLAB 7\.3|\x89HDF": _hdf5,
+    rb"(\xef\xbb\xbf)?(#[^\n]*\n)*\s*[-+\d.e]+[ \t]+(qid:\d+ )?\d+:[-+\d.e]+\s": _libsvm,
+    text.LABELLED_BITMAP: _bitmaps,
+}

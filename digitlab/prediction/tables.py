@@ -1,0 +1,141 @@
+"""Find the files to predict, and bring a data file's rows to the form that a network knows."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from digitlab.data import files, readers
+from digitlab.data.corrections import SHIFTS, TURNS, transposed_if_asked
+from digitlab.data.images import DataWarning, Images, Options
+from digitlab.data.names import names_labels
+from digitlab.data.readers.folders import is_sample
+from digitlab.data.scale import USUAL_RANGES, paper_and_ink, pixel_range, without_strays
+from digitlab.errors import DigitlabError
+from digitlab.model.network import Network
+
+SAMPLES = 300  # on which two readings are compared
+
+
+def files_in(path: Path) -> Iterator[tuple[Path, str]]:
+    """The pictures and data files in a folder or an archive, each with its name for the user.
+
+    An archive's files exist only until the iteration ends.
+    """
+    if files.is_archive(path):
+        with files.unpacked(path) as folder:
+            yield from ((x, str(path / x.relative_to(folder))) for x, _ in files_in(folder))
+    elif not path.is_dir():
+        yield path, str(path)
+    else:
+        inside = list(files.walk(path))
+        samples = set(filter(is_sample, inside))
+        beside_samples = {x.parent for x in samples} | {x.parent.parent for x in samples}
+        tables = {x for x in inside if x.parent not in beside_samples and readers.is_data_file(x)}
+        found = samples | {
+            x for x in tables if not names_labels(x.name) and not files.is_archive(x)
+        }
+        if not found:
+            raise DigitlabError(f"{path} holds no pictures or data files")
+        options = Options()
+        others = [
+            x.name for x in inside if x not in found and not (x in tables and names_labels(x.name))
+        ]
+        options.leave_out(others, f"as no images of {path.name}")
+        _warn(options)
+        yield from ((x, str(x)) for x in inside if x in found)
+
+
+@contextmanager
+def located(name: Path) -> Iterator[Path]:
+    """The file that has one of `files_in`'s names, unpacked for the while if need be."""
+    if archive := next(filter(files.is_archive, name.parents), None):
+        with files.unpacked(
+            archive, only=(inner := name.relative_to(archive)).as_posix()
+        ) as folder:
+            yield folder / inner
+    else:
+        yield name
+
+
+def read_rows(path: Path, network: Network, options: Options) -> Images:
+    """A data file's images, or its test part, as the network's training images were."""
+    options = replace(options, remarks=[])
+    parts = readers.read(path, options)
+    images = transposed_if_asked(parts.get("test") or next(iter(parts.values())), options)
+    if images.shape != network.style.shape:
+        sizes = ["{}x{}".format(*shape) for shape in (images.shape, network.style.shape)]
+        raise DigitlabError(f"{path} has {sizes[0]} images, and the model reads {sizes[1]}")
+    pixels = on_models_scale(images.pixels, network)
+    if options.transpose is None:
+        turned = {name: turn(pixels) for name, turn in TURNS.items()}
+        turned = {name: x for name, x in turned.items() if x.shape == pixels.shape}
+        turn = _clear_winner({name: _sureness(x, network) for name, x in turned.items()})
+        pixels = turned[turn]
+        options.remarks.extend(
+            [f"{path.name}: the images are turned upright by {turn}"] * bool(turn)
+        )
+    labels = images.labels
+    if labels is not None and labels.dtype.kind != "U" and not isinstance(network.classes[0], str):
+        read = network.predict(_some(pixels))
+        shift = _clear_winner({name: x(_some(labels)) == read for name, x in SHIFTS.items()})
+        labels = SHIFTS[shift](labels)
+        options.remarks.extend([f"{path.name}: the labels are matched by {shift}"] * bool(shift))
+    _warn(options)
+    return replace(images, pixels=pixels, labels=labels)
+
+
+def on_models_scale(pixels: np.ndarray, network: Network) -> np.ndarray:
+    """Bring (N, height, width) images of 0..1, dark ink or grey paper to the model's scale."""
+    style, given = network.style, without_strays(pixels)[0]
+    if style.paper == 0 and style.ink == 1 and given.min() < -1.3:
+        return pixels  # standardised, like the training images
+    found = pixel_range(given)
+    rim = np.concatenate([given[:, [0, -1]], given[:, :, [0, -1]].swapaxes(1, 2)], 2).astype("f4")
+    usual = given
+    if found in USUAL_RANGES:
+        paper, ink = found if style.paper < style.ink else found[::-1]
+        if np.mean(_some(rim) == np.median(_some(rim))) > 0.5:  # only an even rim tells the paper
+            paper, ink = paper_and_ink(given, found)
+        if (paper, ink) != (style.paper, style.ink):
+            usual = _drawn(replace(style, paper=paper, ink=ink).darkness(given), network)
+    if abs(np.median(style.darkness(usual[:SAMPLES, [0, -1]]))) < 0.02:
+        return usual
+
+    # Each image's own paper and ink, with the paper's grain cut off.
+    paper = np.median(rim, axis=(1, 2), keepdims=True)
+    grain = 3 * np.median(np.abs(rim - paper), axis=(1, 2), keepdims=True)
+    marks = (given - paper) * np.sign((given - paper).mean(axis=(1, 2), keepdims=True)) - grain
+    cleaned = _drawn(marks.clip(0) / marks.max(axis=(1, 2), keepdims=True).clip(1e-9), network)
+    # The model may have learnt on such paper itself.
+    return max(usual, cleaned, key=lambda x: _sureness(x, network).mean())
+
+
+def _drawn(darkness: np.ndarray, network: Network) -> np.ndarray:
+    return network.style.paper + (network.style.ink - network.style.paper) * darkness
+
+
+def _some(rows: np.ndarray) -> np.ndarray:
+    return rows[:: -(-len(rows) // SAMPLES)]
+
+
+def _sureness(pixels: np.ndarray, network: Network) -> np.ndarray:
+    """How far the best score lies above the second, for a sample of the images."""
+    scores = np.sort(network.scores(_some(pixels)), axis=1)
+    return scores[:, -1] - scores[:, -2]
+
+
+def _clear_winner(marks: dict[str, np.ndarray]) -> str:
+    """The reading whose marks beat those of the plain one, named "", by far more than chance."""
+    best = max(marks, key=lambda name: marks[name].mean())
+    gain = marks[best].astype(float) - marks[""]
+    is_clear = len(gain) >= 10 and gain.mean() > max(0.05, 3 * gain.std() / len(gain) ** 0.5)
+    return best if is_clear else ""
+
+
+def _warn(options: Options) -> None:
+    for remark in options.remarks:
+        warnings.warn(remark, DataWarning, stacklevel=4)
