@@ -37,6 +37,7 @@ SHIFTS: dict[str, Change] = {
 }
 Means = dict[int | str, np.ndarray]
 Correction = tuple[str, str]  # a turn and a shift
+NONE = "", ""
 
 
 def transposed_if_asked(images: Images, options: Options) -> Images:
@@ -49,20 +50,20 @@ def transposed_if_asked(images: Images, options: Options) -> Images:
 
 def corrected(parts: list[Images], mnist: Callable[[], Images], options: Options) -> list[Images]:
     """Make the first part agree with MNIST, where it surely is digits, and the rest with it."""
-    first, usual = parts[0], ("", "")
+    first, usual = parts[0], NONE
     if set(np.unique(np.asarray(first.labels)).tolist()) <= set(range(11)):
-        usual = _best(class_means(first), class_means(mnist()), usual)
-    first, usual = _report(first, usual, "the digits match MNIST's", options)
-    done, means = [first], class_means(first) if parts[1:] else {}
+        usual = _allowed(
+            first, _best(class_means(first), class_means(mnist()), NONE), NONE, options
+        )
+    done = [first := _apply(first, usual)]
     for part in parts[1:]:
-        best = _best(class_means(part), means, usual)
-        part = _report(part, best, "the images match the training part's", options)[0]
-        if part.shape == first.shape and _is_inverted(part, first):
-            if not options.as_is:
-                part = replace(part, pixels=compact(sum(pixel_range(first.pixels)) - part.pixels))
-            _tell(
-                part, "the ink matches the training part's", "inverting it", options.as_is, options
-            )
+        best = _best(class_means(part), class_means(first), usual)
+        part = _apply(part, _allowed(part, best, usual, options, "the training part"))
+        is_inverted = part.shape == first.shape and _is_inverted(part, first)
+        if is_inverted and _tell(
+            part, "the training part", "inverting the ink", not options.as_is, options
+        ):
+            part = replace(part, pixels=compact(sum(pixel_range(first.pixels)) - part.pixels))
         done.append(part)
     return done
 
@@ -95,40 +96,49 @@ def _grid(inked: np.ndarray) -> np.ndarray:
 def _best(means: Means, reference: Means, usual: Correction) -> Correction:
     """The correction that is decisively better than the usual one, or else the usual one."""
     labels, images = np.array(list(means)), np.array(list(means.values()))
+    turns = TURNS if len(labels) > 4 else ["", TRANSPOSE, usual[0]]  # few shapes match many turns
     scores = {}
-    for turn, shift in itertools.product(TURNS, SHIFTS if labels.dtype.kind != "U" else [""]):
+    for turn, shift in itertools.product(turns, SHIFTS if labels.dtype.kind != "U" else [""]):
         shifted = SHIFTS[shift](labels).tolist()
         known = [label in reference for label in shifted]
         if sum(known) > 1 and (not shift or (all(known) and len(set(shifted)) == len(shifted))):
             expected = np.array([reference[x] for x in itertools.compress(shifted, known)])
-            a, b = (x - x.mean(axis=0) for x in (TURNS[turn](images[known]), expected))
-            scores[turn, shift] = np.sum(a * b) / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-9)
+            a, b = (x - x.mean(axis=0) for x in (TURNS[turn](images), expected))
+            scores[turn, shift] = np.sum(a[known] * b) / np.sqrt(np.sum(a**2) * np.sum(b**2) + 1e-9)
     usual = usual if usual in scores else (usual[0], "")
     best = max(scores, key=lambda x: scores[x], default=usual)
-    if len(labels) < 5 and best[0] not in ("", TRANSPOSE):  # few shapes match many turns
-        return usual
+    changed = (
+        1 if best[0] != usual[0] else np.mean(SHIFTS[best[1]](labels) != SHIFTS[usual[1]](labels))
+    )
     needed = min(DECISIVE * (9 / max(min(len(labels), 10) - 1, 1)) ** 0.5, 0.7)
-    return best if scores.get(best, 0) > max(needed, scores.get(usual, 0) + MARGIN) else usual
+    is_decisive = scores.get(best, 0) > max(needed, scores.get(usual, 0) + MARGIN * changed)
+    return best if is_decisive else usual
 
 
-def _report(
-    images: Images, found: Correction, why: str, options: Options
-) -> tuple[Images, Correction]:
-    """Apply as much of a correction as the options allow, and tell the user."""
+def _allowed(
+    images: Images, found: Correction, told: Correction, options: Options, model: str = "MNIST"
+) -> Correction:
+    """As much of a correction as the options allow. What is new in it is reported."""
     turn, shift = found
-    keep_turn = options.as_is or options.transpose is not None
-    if turn:
-        _tell(images, why, f"turning them upright by {turn}", keep_turn, options)
-    if shift:
-        _tell(images, why, shift, options.as_is, options)
-    allowed = "" if keep_turn else turn, "" if options.as_is else shift
-    return _apply(images, allowed), allowed
+    may_turn = not options.as_is and options.transpose is None
+    if turn not in ("", told[0]) and not _tell(
+        images, model, f"turning the images upright by {turn}", may_turn, options
+    ):
+        turn = ""
+    if shift not in ("", told[1]) and not _tell(images, model, shift, not options.as_is, options):
+        shift = ""
+    return turn, shift
 
 
-def _tell(images: Images, why: str, how: str, kept: bool, options: Options) -> None:
-    outcome = "That is not done, as" if kept else "That is done, unless you give --as-is"
-    outcome += " the data is to be read as it is" if kept else ""
-    options.remarks.append(f"{Path(images.origin).name}: {why} only after {how}. {outcome}.")
+def _tell(images: Images, model: str, how: str, done: bool, options: Options) -> bool:
+    name = Path(images.origin).name
+    if done:
+        options.remarks.append(
+            f"{name} is corrected by {how}, to match {model}. --as-is stops that."
+        )
+    else:
+        options.remarks.append(f"{name} is read as it is, but matches {model} only after {how}.")
+    return done
 
 
 def _apply(images: Images, correction: Correction) -> Images:
@@ -138,8 +148,10 @@ def _apply(images: Images, correction: Correction) -> Images:
 
 
 def _is_inverted(part: Images, first: Images) -> bool:
+    """Whether the mean images are opposites, and the papers lie at opposite ends of the scale."""
     samples = [x.pixels[:: len(x.pixels) // 500 + 1] for x in (part, first)]
-    scale = pixel_range(first.pixels)
     a, b = (x.mean(axis=0) - x.mean() for x in samples)
-    opposite = np.sum(a * b) < -0.5 * np.linalg.norm(a) * np.linalg.norm(b)
-    return bool(opposite) and paper_and_ink(samples[0], scale) != paper_and_ink(samples[1], scale)
+    papers = [np.median(x) - np.mean(pixel_range(first.pixels)) for x in samples]
+    return bool(
+        np.sum(a * b) < -0.5 * np.linalg.norm(a) * np.linalg.norm(b) and np.prod(papers) < 0
+    )

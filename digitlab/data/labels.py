@@ -33,9 +33,9 @@ def as_classes(cells: np.ndarray, place: Callable[[Any], str], unchecked: bool) 
         bad = ~((labels >= 0) & (labels < 2**53) & (labels == np.floor(labels)))
         bad &= not (bad.any() and set(labels) == {-1, 1})
     if bad.any():
-        label = labels[bad.argmax()]
+        label = str(labels[bad.argmax()]).removesuffix(".0")
         raise DigitlabError(
-            f"{place(bad.argmax())}: the label '{label if isinstance(label, str) else f'{label:g}'}' "
+            f"{place(bad.argmax())}: the label '{label}' "
             f"is no class ({bad.sum():,} like it). Give whole numbers from 0 or names, or remove "
             "those rows"
         )

@@ -85,7 +85,8 @@ def _load(source: Source) -> Dataset:
     options = Options(source.label_column, source.image_shape, source.transpose, as_is, old)
     parts, has_test = _labelled_parts(source, options)
     if not old and not (_is_bundled(source.data) and source.test_data is None):
-        parts = corrected([_clipped(x, options) for x in parts], _mnist_digits, options)
+        parts = parts if source.as_is else [_clipped(x, options) for x in parts]
+        parts = corrected(parts, _mnist_digits, options)
     learnt, test = (parts[:-1], parts[-1]) if has_test else (parts, None)
     notes = [f"{Path(x.origin).name}{', for testing' * (x is test)}: {x.layout}" for x in parts]
 

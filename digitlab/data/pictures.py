@@ -32,7 +32,7 @@ def open_picture(source: Source, name: str, longest: int | None = None) -> Image
 def open_pages(
     source: Source, name: str, longest: int | None = None, depths: tuple[int, ...] = DEPTHS
 ) -> Iterator[Image.Image]:
-    """Each page of a TIFF, or the one of another picture: as `open_picture`, but grey stays grey."""
+    """Like `open_picture`, for each page of a TIFF; and grey stays grey."""
     try:
         # Given a path, Pillow maps a grey TIFF into memory, which scrambles a rotated one.
         with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:

@@ -19,15 +19,19 @@ def measure_style(dataset: Dataset) -> ImageStyle:
     darkness = bare.darkness(images)
 
     height, width = (float(np.percentile((darkness > 0.5).any(x).sum(1), 98)) for x in (2, 1))
-    # A stroke's outline is twice its length, and the outline is where the darkness changes.
-    framed = np.pad(darkness, ((0, 0), (1, 1), (1, 1)))
-    outline = np.hypot(np.diff(framed, axis=1)[:, :, 1:], np.diff(framed, axis=2)[:, 1:]).sum()
     centres = slants(darkness.reshape(len(images), -1), shape)[:, :2]
     y, x = centres.mean(axis=0).tolist()
     return replace(
         bare,
         box=(max(height, 1.0), max(width, 1.0)),
-        stroke=round(float(2 * darkness.sum() / max(outline, 1)), 2),
+        stroke=round(stroke_width(darkness), 2),
         centre=(round(y, 2), round(x, 2)),
         wander=round(float(np.abs(centres - (y, x)).max()), 2),
     )
+
+
+def stroke_width(darkness: np.ndarray) -> float:
+    # A stroke's outline is twice its length, and the outline is where the darkness changes.
+    framed = np.pad(darkness, ((0, 0), (1, 1), (1, 1)))
+    outline = np.hypot(np.diff(framed, axis=1)[:, :, 1:], np.diff(framed, axis=2)[:, 1:]).sum()
+    return float(2 * darkness.sum() / max(outline, 1))

@@ -14,6 +14,7 @@ from digitlab.data.images import DataWarning, Images, Options
 from digitlab.data.names import names_labels
 from digitlab.data.readers.folders import is_sample
 from digitlab.data.scale import USUAL_RANGES, paper_and_ink, pixel_range, without_strays
+from digitlab.data.style import stroke_width
 from digitlab.errors import DigitlabError
 from digitlab.model.network import Network
 
@@ -102,7 +103,9 @@ def on_models_scale(pixels: np.ndarray, network: Network) -> np.ndarray:
             paper, ink = paper_and_ink(given, found)
         if (paper, ink) != (style.paper, style.ink):
             usual = _drawn(replace(style, paper=paper, ink=ink).darkness(given), network)
-    if abs(np.median(style.darkness(usual[:SAMPLES, [0, -1]]))) < 0.02:
+    darkness = style.darkness(_some(usual))
+    fills_scale = 0.3 < darkness.max() < 2
+    if fills_scale and abs(np.median(darkness[:, [0, -1]])) < 0.02:
         return usual
 
     # Each image's own paper and ink, with the paper's grain cut off.
@@ -110,8 +113,9 @@ def on_models_scale(pixels: np.ndarray, network: Network) -> np.ndarray:
     grain = 3 * np.median(np.abs(rim - paper), axis=(1, 2), keepdims=True)
     marks = (given - paper) * np.sign((given - paper).mean(axis=(1, 2), keepdims=True)) - grain
     cleaned = _drawn(marks.clip(0) / marks.max(axis=(1, 2), keepdims=True).clip(1e-9), network)
-    # The model may have learnt on such paper itself.
-    return max(usual, cleaned, key=lambda x: _sureness(x, network).mean())
+    # A model that learnt on such paper itself took it for ink, and so measured wide strokes.
+    widths = np.array([stroke_width(x) for x in (darkness, style.darkness(_some(cleaned)))])
+    return usual if fills_scale and np.abs(widths - style.stroke).argmin() == 0 else cleaned
 
 
 def _drawn(darkness: np.ndarray, network: Network) -> np.ndarray:

@@ -18,3 +18,10 @@ def reads_as_sample(sample):
         return found.fingerprint == expected.fingerprint
 
     return check
+
+
+@pytest.fixture(scope="session")
+def balanced(mnist):
+    """Seventy images of each digit, sorted by class."""
+    rows = np.concatenate([np.flatnonzero(mnist.train.labels == x)[:70] for x in range(10)])
+    return mnist.train.pixels[rows].reshape(-1, 28, 28), mnist.train.labels[rows]

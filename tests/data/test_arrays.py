@@ -7,6 +7,7 @@ import pytest
 from scipy.io import savemat
 
 from digitlab import Config, DigitlabError, load_data, train_evaluate
+from tests.data.helpers import same_images
 
 
 def idx(array):
@@ -130,3 +131,75 @@ def test_every_pixel_range_trains_alike(paper, ink, digits):
     network = train_evaluate(Config(epochs=5), (raw, digits.train.labels)).network
     assert (network.style.paper, network.style.ink) == (paper, ink)
     assert np.mean(network.predict(raw) == digits.train.labels) > 0.93
+
+
+def cells(items):
+    array = np.empty(len(items), object)
+    array[:] = list(items)
+    return array
+
+
+def per_class(x, y):
+    return [x[y == label].reshape(-1, 784) for label in range(10)]
+
+
+BY_CLASS = {
+    "variables": lambda x, y: {f"train{i}": rows for i, rows in enumerate(per_class(x, y))},
+    "samples last": lambda x, y: {f"digit_{i}": rows.T for i, rows in enumerate(per_class(x, y))},
+    "cells": lambda x, y: {"data": cells(per_class(x, y))},
+    "a cell an image": lambda x, y: {"images": cells(x), "labels": y},
+    "structs": lambda x, y: {
+        "set": np.array(list(zip(x, y, strict=True)), [("image", object), ("label", object)])
+    },
+    "numbered pieces": lambda x, y: {"x1": x[:150], "y1": y[:150], "x2": x[150:], "y2": y[150:]},
+    "third axis": lambda x, y: {"data": np.roll(x.reshape(10, -1, 784), -1, axis=0).T},
+}
+
+
+@pytest.mark.parametrize("form", BY_CLASS)
+def test_matlabs_other_layouts(form, balanced, tmp_path):
+    savemat(tmp_path / "f.mat", BY_CLASS[form](*balanced))
+    assert same_images(load_data(tmp_path / "f.mat"), *balanced)
+
+
+def test_a_file_for_each_class(balanced, tmp_path):
+    for label, rows in enumerate(per_class(*balanced)):
+        np.savetxt(tmp_path / f"train.{label}", rows, "%d", ",")
+    assert same_images(load_data(tmp_path), *balanced)
+
+
+def test_emnists_nested_mat(sample, tmp_path):
+    x, y = sample
+    part = {"images": x.swapaxes(1, 2).reshape(60, -1), "labels": y, "writers": np.arange(60)}
+    nested = {"train": part, "test": part, "mapping": np.ones((10, 2))}
+    savemat(path := tmp_path / "emnist-digits.mat", {"dataset": nested})
+    assert load_data(path).fingerprint == load_data((sample, sample)).fingerprint
+
+
+def test_qmnist_and_files_in_folders_of_their_own(sample, tmp_path, reads_as_sample):
+    extended = np.c_[sample[1], np.full((60, 7), 300)].astype(">i4")
+    contents = {
+        "qmnist-train-images-idx3-ubyte": idx(sample[0]),
+        "qmnist-train-labels-idx2-int": struct.pack(">3I", 0xC02, 60, 8) + extended.tobytes(),
+    }
+    for name, content in contents.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / name).write_bytes(content)
+    assert reads_as_sample(tmp_path)
+
+
+@pytest.mark.parametrize("form", ["characters", "cells"])
+def test_matlab_73_text_labels_stay_text(form, sample, tmp_path):
+    codes = (65 + sample[1]).astype("u2")
+    with h5py.File(path := tmp_path / "f.mat", "w", userblock_size=512) as file:
+        file["x"] = sample[0].T
+        texts = {"y": codes[None]}
+        if form == "cells":
+            texts = {f"#refs#/{i}": np.full((2, 1), code) for i, code in enumerate(codes)}
+        for name, text in texts.items():
+            file.create_dataset(name, data=text).attrs["MATLAB_class"] = np.bytes_("char")
+        if form == "cells":
+            file.create_dataset("y", data=[[file[x].ref for x in texts]], dtype=h5py.ref_dtype)
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+    assert [name[0] for name in load_data(path).classes] == list("ABCDEFGHIJ")

@@ -6,7 +6,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from digitlab import load_data
 from digitlab.data.dataset import stratified_rows
+from digitlab.data.loading import reload
 from tests.helpers import ROOT
 
 
@@ -37,3 +39,32 @@ def test_a_part_keeps_the_classes_in_proportion(sizes, share):
     rows = stratified_rows(labels, count := int(share * len(labels)))
     assert len(set(rows)) == count
     assert np.abs(np.bincount(labels[rows]) - share * np.array(sizes)).max() < 4
+
+
+@given(st.integers(0, 99), st.integers(2, 5))
+def test_copies_of_an_image_stay_on_one_side(seed, folds):
+    random = np.random.default_rng(seed)
+    images = random.random((60, 5, 5))[random.integers(60, size=200)]
+    dataset = load_data((images, random.integers(3, size=200)))
+    assert dataset.test_overlap == 0
+    splits = [replace(dataset, fold=(index, folds)) for index in range(folds)]
+    for each in dataset, *splits:
+        learnt = {row.tobytes() for row in each.train.pixels[each.training_rows()]}
+        assert learnt.isdisjoint(row.tobytes() for row in each.validation.pixels)
+    covered = np.sort(np.concatenate([each.validation_rows for each in splits]))
+    assert np.array_equal(covered, np.arange(len(dataset.train)))
+
+
+def test_overlap_with_a_given_test_part_is_counted(sample):
+    x, y = sample
+    assert load_data((x[:40], y[:40]), (x[33:], y[33:])).test_overlap == 7
+
+
+def test_a_run_of_the_first_release_keeps_its_split_and_scale(sample, tmp_path):
+    x, y = np.tile(sample[0], (3, 1, 1)).astype(float), np.tile(sample[1], 3)
+    x[0, 0, 0] = 9999
+    np.savez(tmp_path / "f.npz", x=x, y=y)
+    dataset = reload({"data": str(tmp_path / "f.npz")})
+    assert dataset.pixel_range == (0, 9999)
+    assert np.array_equal(dataset.test.labels, y[stratified_rows(y, 180 // 7)])
+    assert np.array_equal(dataset.validation_rows, stratified_rows(dataset.train.labels, 155 // 6))

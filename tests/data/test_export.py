@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
@@ -27,3 +29,11 @@ def test_nothing_is_overwritten(digits, tmp_path):
     with pytest.raises(DigitlabError, match="already exists"):
         export(digits, tmp_path / "x.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(("name", "writer"), [("x.csv", "_write_csv"), ("idx", "_write_idx")])
+def test_an_interrupted_export_leaves_nothing(name, writer, digits, tmp_path, monkeypatch):
+    monkeypatch.setattr(f"digitlab.data.export.{writer}", Mock(side_effect=[0, KeyboardInterrupt]))
+    with pytest.raises(KeyboardInterrupt):
+        export(digits, tmp_path / name)
+    assert not list(tmp_path.iterdir())

@@ -3,7 +3,9 @@ import pytest
 from PIL import Image
 
 from digitlab import DigitlabError, load_data
+from digitlab.data.images import DataWarning
 from digitlab.data.readers.folders import is_bitmap, read_bitmap
+from tests.data.helpers import same_images, save_pictures
 from tests.helpers import write_bitmaps
 
 
@@ -72,3 +74,63 @@ def test_two_training_files_are_not_guessed_between(tmp_path):
         (tmp_path / name).touch()
     with pytest.raises(DigitlabError, match=r"a_train\.csv and b_train\.csv"):
         load_data(tmp_path)
+
+
+ODD_CLASSES = "train", "character_35_tra", "~", "license_plate", "readme", "__", "a", "b", "c", "d"
+PLACES = {
+    "levels above": lambda n, y: f"all/Set{n % 3}/{y}/{n}.png",
+    "writers above": lambda n, y: f"{('ann', 'bo')[n % 2]}/{y}/{n}.png",
+    "numbered writers above": lambda n, y: f"{20 + n % 2}/{y}/{n}.png",
+    "levels below": lambda n, y: f"{y}/{('ann', 'bo')[n % 2]}/{n}.png",
+    "one class's files deeper": lambda n, y: f"{y}/{'more/' * (y == 3)}{n}.png",
+    "one class twice": lambda n, y: f"{y}/{'3/' * (y == 3)}{n}.png",
+    "one class deeper": lambda n, y: f"{'more/' * (y == 3)}{y}/{n}.png",
+    "parts below": lambda n, y: f"{y}/{'test' if n > 30 else 'train'}/{n}.png",
+    "other names": lambda n, y: f"{y}/license_{n}.{('jfif', 'ppm')[n % 2]}",
+    "label first": lambda n, y: f"batch{n % 2}/{y}_{n}.png",
+    "label marked": lambda n, y: f"id_{n}_writer_{n % 3}_label_{y}.png",
+    "label last": lambda n, y: f"img-{n}-{y}.png",
+    "label after a serial number": lambda n, y: f"{n}_{y}.png",
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_the_class_is_found_wherever_it_stands(place, sample, tmp_path):
+    x, y = sample
+    save_pictures(tmp_path, x, [PLACES[place](n, label) for n, label in enumerate(y.tolist())])
+    assert same_images(dataset := load_data(tmp_path), x, y)
+    assert not any("left out" in remark for remark in dataset.remarks)
+
+
+def test_no_name_hides_a_class(sample, tmp_path):
+    names = np.array(ODD_CLASSES)[sample[1]]
+    save_pictures(tmp_path, sample[0], [f"{name}/{n}.png" for n, name in enumerate(names)])
+    assert same_images(load_data(tmp_path), sample[0], names)
+
+
+def test_two_likely_levels_need_the_option(sample, tmp_path):
+    names = np.array(["cat", "dog"])[sample[1] % 2]
+    places = [f"{('ann', 'bo')[n % 2]}/{name}/{n}.png" for n, name in enumerate(names)]
+    save_pictures(tmp_path, sample[0], places)
+    with pytest.raises(DigitlabError, match="could be ann or cat: give --label-column"):
+        load_data(tmp_path)
+    assert same_images(load_data(tmp_path, label_column=2), sample[0], names)
+
+
+@pytest.mark.parametrize("row", ["images/{}.png,{}", "{};{}", "C:\\scans\\{}.png {}"])
+@pytest.mark.parametrize("header", [[], ["file", "digit"]])
+def test_pictures_with_a_table_of_labels(row, header, sample, tmp_path):
+    x, y = sample
+    save_pictures(tmp_path, [*x, x[0]], [f"images/{n}.png" for n in range(61)])
+    rows = [row.format(n, label) for n, label in [*enumerate(y), (99, 0)]]
+    (tmp_path / "train.csv").write_text("\n".join([row[-3].join(header), *rows[::-1]]))
+    assert same_images(dataset := load_data(tmp_path), x, y)
+    assert ["99" in dataset.remarks[0], "60.png" in dataset.remarks[1]] == [True, True]
+
+
+def test_what_is_not_used_is_reported(by_class, tmp_path):
+    write_pictures(tmp_path, *by_class)
+    (tmp_path / "3" / "scan.svg").write_text("<svg/>")
+    Image.new("L", (9, 9)).save(tmp_path / "cover.png")
+    with pytest.warns(DataWarning, match=r"left out.*3/scan\.svg, cover\.png"):
+        assert same_images(load_data(tmp_path), *by_class)

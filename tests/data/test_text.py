@@ -147,3 +147,25 @@ def test_what_unpacks_past_the_limit_is_refused(saved, monkeypatch):
     monkeypatch.setattr("digitlab.data.images.MAX_BYTES", 10**7)
     with pytest.raises(DigitlabError, match="too large"):
         load_data(saved(gzip.compress(b"0," * 10**6) * 6))
+
+
+@pytest.mark.parametrize(
+    ("names", "classes"),
+    [
+        (["1", "\u0661", "2"], ("1", "2", "\u0661")),
+        (["\u0660", "\u0661", "\u0662"], (0, 1, 2)),
+        ([",", ".", "null"], (",", ".", "null")),
+        (["3", "3.0", "x"], ("3", "x")),
+        (["0", "00", "1_0"], ("0", "00", "1_0")),
+    ],
+)
+def test_labels_are_merged_only_if_they_are_the_same(names, classes, table, saved):
+    table = table.assign(label=np.array(names)[table.label % 3])
+    assert load_data(saved(plain(table, sep="\t", header=True))).classes == classes
+
+
+@pytest.mark.parametrize("mark", ["#VALUE!", "#WERT!", "#N/A", "null", "?"])
+def test_a_mark_of_a_missing_label_is_no_class_however_common(mark, table, saved):
+    labels = np.where(table.label == 1, mark, table.label.astype(str))
+    with pytest.raises(DigitlabError, match=r"line 4: the label .* is no class"):
+        load_data(saved(plain(table.assign(label=labels))))

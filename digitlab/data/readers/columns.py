@@ -85,7 +85,7 @@ def labels_alone(table: Table) -> np.ndarray | None:
 
 
 def label_column(table: Table, columns: list[int], choice: str | None) -> int | None:
-    """Which column of a table without pixels has the labels: by choice, heading or as the only one."""
+    """In a table without pixels, the column that is chosen, headed as labels, or the only one."""
     if choice:
         return next(iter(_named_labels("the table of labels", table, choice) or NONE), None)
     named = [

@@ -54,7 +54,8 @@ def read(folder: Path, labels: Labels, options: Options) -> Parts:
         own = {path: label for path, (part, label) in labels.items() if part == role}
         images, pages = decode(((str(x), x) for x in own), len(own), options)
         first = next(iter(own))
-        layout = f"{'pictures' if is_picture(first) else 'text bitmaps'} such as {first.relative_to(folder)}"
+        layout = "pictures" if is_picture(first) else "text bitmaps"
+        layout += f" such as {first.relative_to(folder)}"
         layout += f", whose label is {own[first]}" if own[first] else ""
         found = np.repeat(np.array(list(own.values()), str), pages) if own[first] else None
         names = np.repeat([x.name for x in own], pages)

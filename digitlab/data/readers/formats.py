@@ -22,15 +22,16 @@ Pairs = Iterator[tuple[str, Any]]
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 MAT_BYTES = {"double": 8, "single": 4, "int64": 8, "int32": 4, "int16": 2, "uint16": 2}
 MOST_CLASS_CELLS = 64  # a longer cell array has an image in each cell, not a class
-SAVE_ARRAYS = "load it in Python, and save the arrays with numpy.savez('data.npz', x=x, y=y)"
+AS_NPZ = "load it in Python, and save the arrays with numpy.savez('data.npz', x=x, y=y)"
+PICKLE = f"a pickle, which can run code. If you trust it, {AS_NPZ}"
 UNREAD = {
     rb"\s*<(?i:!doctype|html|head)": "a web page, not data: download it again",
     rb"version https://git-lfs": "a Git LFS pointer, not data: fetch it with `git lfs pull`",
-    rb"\x80[\x02-\x05]|\(+[dl]p\d|\(*cnumpy": f"a pickle, which can run code. If you trust it, {SAVE_ARRAYS}",
-    rb"PK.{28}[^\0]{0,99}data\.pkl": f"a PyTorch pickle, which can run code. If you trust it, {SAVE_ARRAYS}",
-    rb"Rar!|7z\xbc\xaf|\x1f\x9d|\x28\xb5\x2f\xfd": "packed as RAR, 7z, .Z or Zstandard: unpack it first",
+    rb"\x80[\x02-\x05]|\(+[dl]p\d|\(*cnumpy": PICKLE,
+    rb"PK.{28}[^\0]{0,99}data\.pkl": PICKLE,
+    rb"Rar!|7z\xbc\xaf|\x1f\x9d|\(\xb5/\xfd": "a RAR, 7z, .Z or Zstandard file: unpack it first",
     rb"%PDF": "a PDF: save its pages as PNG pictures, which `digitlab predict` reads",
-    rb"(\xef\xbb\xbf)?\s*(\{\s*\"|\[\s*[\[{\d\"])": f"JSON, which has no usual layout for images: {SAVE_ARRAYS}",
+    rb"(\xef\xbb\xbf)?\s*(\{\s*\"|\[\s*[\[{\d\"])": f"JSON, which we do not read: {AS_NPZ}",
     rb"\s*<(\?xml|svg)": "XML or SVG: save a table as CSV, and a drawing as PNG",
     rb"# Created by Octave": "in Octave's text format: save it with `save -v7`",
     rb"RD[XA]\d|X\n\0\0\0": "in R's own format: save it with write.csv",
@@ -117,13 +118,13 @@ def _workbook(path: Path, file: IO[bytes], options: Options) -> Pairs:
 
     try:
         file.seek(0)
-        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
-        sheets = {x: book.get_sheet_by_name(x).to_python(False) for x in book.sheet_names}
+        book = CalamineWorkbook.from_filelike(file)
+        sheets = [book.get_sheet_by_name(x, load_merged_cells=False) for x in book.sheet_names]
     except CalamineError as error:
         raise ValueError(error) from None
-    for name, rows in sheets.items():
-        if rows:
-            yield name, text.from_cells(path, rows, f"the sheet {name}", options)
+    for sheet in sheets:
+        if rows := sheet.to_python(skip_empty_area=False):
+            yield sheet.name, text.from_cells(path, rows, f"the sheet {sheet.name}", options)
 
 
 def _parquet(path: Path, file: IO[bytes], options: Options) -> Pairs:

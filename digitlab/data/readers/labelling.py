@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
 from digitlab.data.images import Options
 from digitlab.data.names import GROUP, role_in, role_of
@@ -17,9 +17,11 @@ FIRST_REVISION_SKIPPED = re.compile(
 )
 CLASS_NAME = re.compile(r"(?i)(class|digit|label)?[\W_]?\d+|.")
 SURELY_TRAINING = re.compile(r"(?i)train[\W_]?(ing|set|data|im|digit)")
+MARKED_LABEL = re.compile(r"(?i)(?:label|class|digit)[-_= ]?([^\W_]+)")
 DIGITS = set("0123456789")
 Labels = dict[Path, tuple[str, str | None]]  # each file's role and label
 Names = tuple[str, ...]
+Column = tuple[str | None, ...]  # a label for each picture
 
 
 def labels_in_tables(
@@ -119,57 +121,49 @@ def _without_roles(folder: Path, places: set[Names]) -> dict[Names, tuple[str, N
     return found
 
 
-def _classes(folder: Path, places: dict[Path, Names], options: Options) -> list[Any]:
-    distinct, choice = (
-        set(places.values()),
-        None if options.first_revision else options.label_column,
-    )
+def _classes(folder: Path, places: dict[Path, Names], options: Options) -> Sequence[str | None]:
+    """Each picture's label: as chosen, else from its folders, else from its name."""
     fields = [re.split("_" if "_" in x.stem else r"[-. ]", x.stem) for x in places]
-    if choice:
+    if (choice := options.label_column) and not options.first_revision:
         parts = [[*above, *own] for above, own in zip(places.values(), fields, strict=True)]
         index = {"first": 0, "last": -1}.get(choice, int(choice) - 1 if choice.isdecimal() else 999)
         return [x[index] if index < len(x) else None for x in parts]
-
-    common = min(
-        i
-        for i in range(min(map(len, distinct)) + 1)
-        if len({x[: i + 1] for x in distinct}) > 1 or i == min(map(len, distinct))
-    )
-    best = Counter(min(map(_rank, x[common:]), default=2) for x in places.values()).most_common(1)[
-        0
-    ][0]
-    if best < 2:
-        names = {x: [y for y in x[common:] if _rank(y) == best] or x[common:] for x in distinct}
-        levels = list(zip(*(names[x] for x in places.values()), strict=False))
-        levels = [x for x in dict.fromkeys(levels) if len(set(x)) > 1]
-        if len(levels) < 2:
-            return [next(iter(names[x]), None) for x in places.values()]
-    else:
-        marked = [re.search(r"(?i)(?:label|class|digit)[-_= ]?([^\W_]+)", x.stem) for x in places]
-        levels = [
-            tuple(x and x[1] for x in marked),
-            *zip(*fields, strict=False),
-            tuple(x[-1] for x in fields),
-        ]
-        varied = [
-            x for x in dict.fromkeys(levels) if 1 < len(set(x)) < max(len(x), 11) and None not in x
-        ]
-        if min(map(len, fields)) < 2 and levels[0] not in varied:
-            return [
-                x[0] if "_" in y.stem and x[0] in DIGITS else None
-                for x, y in zip(fields, places, strict=True)
-            ]
-        if lead := [x for x in levels[:2] if x in varied]:
-            return list(lead[0])
-        levels = [x for x in varied if len(set(x)) <= len(x) // 2]
-    levels = [x for x in levels if set(x) == DIGITS] or levels
-    if len(levels) > 1:
+    found = _in_folders(list(places.values())) or _in_names([x.stem for x in places], fields)
+    found = [x for x in found if set(x) == DIGITS] or found
+    if len(found) > 1:
         raise DigitlabError(
             f"{folder}: in {next(iter(places)).relative_to(folder)}, the class could be "
-            f"{' or '.join(str(x[0]) for x in levels)}: give --label-column, as a number that "
+            f"{found[0][0]} or {found[1][0]}: give --label-column, as a number that "
             "counts the folders but train and test, then the fields of the name"
         )
-    return list(levels[0]) if levels else [None] * len(places)
+    return found[0] if found else [None] * len(places)
+
+
+def _in_folders(places: list[Names]) -> list[Column]:
+    """The levels of folders that could be the classes."""
+    shared = len(list(takewhile(lambda x: len(set(x)) == 1, zip(*places, strict=False))))
+    if shared and len(set(places)) == 1:
+        shared -= bool(CLASS_NAME.fullmatch(places[0][-1]))  # a part may have one class
+    counts = Counter(x[shared:] for x in places)
+    ranks = Counter(min(map(_rank, x), default=2) for x in counts.elements())
+    if (best := ranks.most_common(1)[0][0]) == 2:
+        return []
+    fitting = {x: [name for name in x if _rank(name) == best] or x for x in counts}
+    rows = [fitting[x[shared:]] for x in places]
+    levels = [x for x in dict.fromkeys(zip(*rows, strict=False)) if len(set(x)) > 1]
+    return levels or [tuple(next(iter(x), None) for x in rows)]
+
+
+def _in_names(stems: list[str], fields: list[list[str]]) -> list[Column]:
+    """The fields of the names that could be the labels: neither constant nor a serial number."""
+    marked = tuple((x := MARKED_LABEL.search(stem)) and x[1] for stem in stems)
+    if None not in marked and 1 < len(set(marked)) < max(len(stems), 11):
+        return [marked]
+    first = tuple(x[0] if len(x) > 1 else None for x in fields)
+    if 1 < len(set(first) - {None}) < max(len(stems), 11) or set(first) <= DIGITS:
+        return [first]
+    columns = dict.fromkeys([*zip(*fields, strict=False), tuple(x[-1] for x in fields)])
+    return [x for x in columns if 1 < len(set(x)) <= len(x) // 2]
 
 
 def _rank(name: str) -> int:

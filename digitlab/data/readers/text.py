@@ -122,13 +122,7 @@ def _encoding(path: Path, file: IO[bytes]) -> str:
     sample = block[:4096] if b"\0" in block else b" ".join(re.findall(rb"[\x80-\xff]+", block))
     if not (matches := from_bytes(sample, cp_isolation=ENCODINGS, threshold=99)):
         raise DigitlabError(f"{path} is no format that we read. Save a table as CSV UTF-8")
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    return next(
-        name
-        for name in ("utf_8", "gbk", "cp1252", "utf_16")
-        if name in possible
-        and (name == "utf_16" or b"\0" not in sample or "utf_16" not in possible)
-    )
+    return min((x.encoding for x in matches), key=lambda name: name != "utf_8")
 
 
 def _filled_lines(path: Path, file: IO[str]) -> Iterator[Line]:
@@ -184,6 +178,8 @@ def _table(
     rows = (line for line in itertools.chain(top, lines) if line[1] != header_line)
     blocks, numbers = [], []
     while block := list(itertools.islice(rows, BLOCK)):
+        if separator != "," and width >= NARROW:
+            block = [(number, _with_points(x, options.first_revision)) for number, x in block]
         blocks.append(compact(_parse(path, block, separator, width, words)))
         numbers += [number for number, _ in block]
     cells = {index: np.array(column) for index, column in words.items()}
@@ -246,7 +242,7 @@ def _parse(
             for index, column in words.items():
                 column.append(cells[index] if index < len(cells) else "")
         return np.zeros((len(block), width))
-    texts = [text if separator == "," else _with_points(text) for _, text in block]
+    texts = [text for _, text in block]
     for kind in np.uint8, np.float64:  # bytes parse twice as fast
         kept: dict[int, list[str]] = {index: [] for index in words}
         keepers: Any = {index: partial(_keep, column) for index, column in kept.items()}
@@ -261,9 +257,11 @@ def _parse(
     raise DigitlabError(f"{path}, {_first_fault(block, separator, width, words)}")
 
 
-def _with_points(text: str) -> str:
+def _with_points(text: str, everywhere: bool) -> str:
     """Turn decimal commas into points, and leave a label's comma alone."""
-    return re.sub(r",(?<=\d,)(?=\d)", ".", text) if "," in text else text
+    if everywhere or not re.search(r",(?!\d)", text):
+        return text.replace(",", ".")
+    return re.sub(r",(?=\d)", ".", text)
 
 
 def _keep(column: list[str], cell: str) -> int:
