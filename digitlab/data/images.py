@@ -91,11 +91,13 @@ def check_size(origin: Any, images: int = 0, unpacked: int = 0) -> None:
 
 
 def compact(values: np.ndarray) -> np.ndarray:
-    """A C-ordered copy, as bytes where that loses nothing."""
+    """In C order, and as bytes where that loses nothing."""
+    if values.dtype == np.uint8:
+        return np.ascontiguousarray(values)
     with np.errstate(invalid="ignore", over="ignore"):
         small = values.astype(np.uint8, order="C")
         step = max(CHUNK * len(values) // max(values.size, 1), 1)
-        starts = range(0, len(values) if values.dtype != np.uint8 else 0, step)
+        starts = range(0, len(values), step)
         exact = all(np.array_equal(small[i : i + step], values[i : i + step]) for i in starts)
         return small if exact else values.astype(np.float32, order="C")
 

@@ -9,6 +9,7 @@ import numpy as np
 from digitlab.errors import DigitlabError
 
 STRAY = 0.02  # a rarer word among numbers is a slip, not a class
+FULL_WIDTH = {0xFF10 + digit: str(digit) for digit in range(10)}
 WHOLE = re.compile(r"\+?(0|-?[1-9][0-9]*)([.,]0+)?")
 NEVER = re.compile(r"(?i)|nan|<na>|n/a|#[^\W\d][\w/]*[!?]|#n/?[avd]|#{3,}|err:\d+")  # as #VALUE!
 MAYBE = re.compile(r"(?i)none|null|na|\?")  # names in their own right, among other names
@@ -50,6 +51,7 @@ def is_one_hot(columns: np.ndarray) -> bool:
 def _spelled_once(cells: np.ndarray) -> np.ndarray:
     """3.0 is 3. Texts become numbers unless that merges classes, such as two scripts' ones."""
     names, which = np.unique(np.strings.strip(cells.astype(str)), return_inverse=True)
+    names = np.strings.translate(names, FULL_WIDTH)
     names = np.array([x[1] if (x := WHOLE.fullmatch(name)) else name for name in names])
     numbers = as_numbers(names)
     merges = len(np.unique(numbers)) < len(set(names)) or "_" in "".join(names)
@@ -60,6 +62,6 @@ def _missing_names(labels: np.ndarray) -> np.ndarray:
     names, which, counts = np.unique(labels, return_inverse=True, return_counts=True)
     never, maybe = (np.array([bool(x.fullmatch(y)) for y in names]) for x in (NEVER, MAYBE))
     words = np.array([as_numbers(name).dtype.kind == "U" for name in names[:, None]])
-    if (never | maybe)[words].all() or counts[words & ~never].sum() <= STRAY * len(labels):
+    if (never | maybe)[words].all() or counts[words & ~never].sum() <= max(STRAY * len(labels), 1):
         return (never | words)[which]
     return (never | maybe & (counts < np.median(counts) / 4))[which]

@@ -20,6 +20,7 @@ from digitlab.errors import DigitlabError
 
 BUNDLED = "mnist", "digits"
 MNIST = Path(__file__).with_name("mnist")
+DIGITS = "sklearn/datasets/data/digits.csv.gz"
 TEST_SHARE = 7  # one image in seven, as in MNIST
 FEWEST_IMAGES = 4
 STANDARDISED_RANGE = 0.0, 1.0  # such pixels reach the network as they are
@@ -142,13 +143,19 @@ def _mnist_digits() -> Images:
 
 
 def _digits() -> tuple[np.ndarray, np.ndarray]:
-    from sklearn.datasets import load_digits
+    """scikit-learn's set, without the second that importing scikit-learn takes."""
+    from importlib.metadata import distribution
 
-    return load_digits(return_X_y=True)
+    table = np.loadtxt(
+        str(distribution("scikit-learn").locate_file(DIGITS)), np.uint8, delimiter=","
+    )
+    return table[:, :-1], table[:, -1]
 
 
 def _arrays(origin: str, pair: Any, layout: str, options: Options) -> Images:
-    return from_arrays(origin, np.asarray(pair[0]), np.asarray(pair[1]), layout, options)
+    pixels = np.asarray(pair[0])
+    pixels = pixels.copy() if pixels.dtype == np.uint8 else pixels  # the caller may change theirs
+    return from_arrays(origin, pixels, np.asarray(pair[1]), layout, options)
 
 
 def _clipped(images: Images, options: Options) -> Images:

@@ -17,6 +17,7 @@ from digitlab.errors import DigitlabError
 DATA_NAME = re.compile(
     r"(?i).*(idx\d.*|images|labels|\.(csv|tsv|txt|data?|tr[a]?|tes|cv|t|train|test|\d|np[yz]|mat"
     r"|h5|hdf5|parquet|pq|xls[xmb]?|ods|arff|(lib)?svm|svmlight|scale|amat))(\.(gz|bz2|xz))?"
+    r"|[^.]+\.(gz|bz2|xz)"
 )
 
 
@@ -43,7 +44,8 @@ def read(path: Path, options: Options, others: list[Path] | None = None) -> Part
 
 
 def is_data_file(path: Path) -> bool:
-    return bool(DATA_NAME.fullmatch(path.name)) or files.is_archive(path)
+    is_libsvm = "." not in path.name and path.with_suffix(".t").exists()
+    return bool(DATA_NAME.fullmatch(path.name)) or is_libsvm or files.is_archive(path)
 
 
 def _read_file(path: Path, options: Options, others: list[Path] | None) -> Parts:

@@ -79,15 +79,14 @@ def _idx(path: Path, file: IO[bytes], options: Options) -> Pairs:
     _, _, kind, axes = file.read(4)
     shape = np.frombuffer(file.read(4 * axes), ">u4", axes).tolist()
     check_size(path, shape[0], size := math.prod(shape) * np.dtype(IDX_TYPES[kind]).itemsize)
-    content = file.read(size)
-    if len(content) < size or file.read(1):
-        state = "cut short" if len(content) < size else "longer than it should be"
+    content = np.empty(size, np.uint8)
+    pieces = np.split(content, range(1 << 18, size, 1 << 18))  # each is unpacked in the CPU's cache
+    if (count := sum(map(file.readinto, pieces))) < size or file.read(1):  # type: ignore[attr-defined]
+        state = "cut short" if count < size else "longer than it should be"
         raise DigitlabError(f"{path} is {state}: its header promises {shape[0]:,} items")
-    values = np.frombuffer(content, IDX_TYPES[kind]).reshape(shape)
-    yield (
-        path.name,
-        values[:, 0] if shape[1:] == [8] and kind == 0x0C else values,
-    )  # QMNIST's labels
+    values = content.view(IDX_TYPES[kind]).reshape(shape)
+    is_qmnist = shape[1:] == [8] and kind == 0x0C  # the label, then facts about the writer
+    yield path.name, values[:, 0] if is_qmnist else values
 
 
 def _npy(path: Path, file: IO[bytes], options: Options) -> Pairs:

@@ -52,7 +52,13 @@ class Table:
 def read(path: Path, file: IO[bytes], options: Options) -> Table:
     """Read delimited text, or ARFF."""
     encoding = _encoding(path, file)
-    lines = _filled_lines(path, io.TextIOWrapper(file, encoding))
+    with io.TextIOWrapper(file, encoding) as text:
+        return _read(
+            path, _filled_lines(path, text), f" in {encoding}" * (encoding != "utf_8"), options
+        )
+
+
+def _read(path: Path, lines: Iterator[Line], remark: str, options: Options) -> Table:
     top = list(itertools.islice(lines, 20))
     lines = itertools.chain(top, lines)
     if top and re.match(r"(?i)\s*(%|@relation)", top[0][1]) and path.suffix != ".csv":
@@ -62,9 +68,7 @@ def read(path: Path, file: IO[bytes], options: Options) -> Table:
     separator = next((x for x in SEPARATORS if longest.count(x) > 2), None)
     separator = separator or (next(in_all, None) if len(longest.split()) < NARROW else None)
     layout = f"text parted by {SEPARATORS.get(separator or '', 'spaces')}"
-    return _table(
-        path, lines, separator, layout + f" in {encoding}" * (encoding != "utf_8"), options
-    )
+    return _table(path, lines, separator, layout + remark, options)
 
 
 def from_cells(path: Path, rows: list[list[Any]], layout: str, options: Options) -> Table:
