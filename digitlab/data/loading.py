@@ -15,7 +15,7 @@ from digitlab.data.dataset import REVISION, Dataset, Source, Split
 from digitlab.data.images import DataWarning, Images, Options, Parts, compact
 from digitlab.data.names import dataset_name
 from digitlab.data.readers.pairing import from_arrays
-from digitlab.data.scale import is_standardised, pixel_range, without_strays
+from digitlab.data.scale import STANDARDISED_RANGE, is_standardised, pixel_range, without_strays
 from digitlab.errors import DigitlabError
 
 BUNDLED = "mnist", "digits"
@@ -23,7 +23,6 @@ MNIST = Path(__file__).with_name("mnist")
 DIGITS = "sklearn/datasets/data/digits.csv.gz"
 TEST_SHARE = 7  # one image in seven, as in MNIST
 FEWEST_IMAGES = 4
-STANDARDISED_RANGE = 0.0, 1.0  # such pixels reach the network as they are
 
 
 def load_data(
@@ -109,8 +108,8 @@ def _load(source: Source) -> Dataset:
         train,
         sealed,
         source if in_files else None,
-        (*notes, *options.remarks),
-        remarks=tuple(options.remarks),
+        (*notes, *(remarks := tuple(dict.fromkeys(options.remarks)))),
+        remarks=remarks,
     )
 
 

@@ -10,7 +10,9 @@ ROLES = {
 }
 LABEL_WORDS = {"label", "labels", "target", "targets", "y", "idx1", "gnd", "class", "classes"}
 IMAGE_WORDS = {"image", "images", "x", "data", "idx3", "ubyte", "gz"}
-FORM_WORDS = re.compile(r"imgs?|lbls?|features?|pixels?|idx2|int|csv|tsv|txt|np[yz]|mat|h5|xz|bz2")
+FORM_WORDS = re.compile(
+    r"imgs?|lbls?|features?|pixels?|idx2|int|csv|tsv|txt|np[yz]|mat|h5|xz|bz2|zip"
+)
 # Names that number the pieces of a collection, not its classes.
 GROUP = re.compile(
     r"(?i)(set|batch|part|fold|shard|chunk|sheet|session|writer|user|person|subject|page|hsf"

@@ -3,6 +3,7 @@
 import numpy as np
 
 USUAL_RANGES = (0.0, 1.0), (-1.0, 1.0), (0.0, 16.0), (0.0, 255.0)
+STANDARDISED_RANGE = 0.0, 2.0  # from the mean to two standard deviations
 
 
 def pixel_range(pixels: np.ndarray) -> tuple[float, float]:
@@ -21,7 +22,7 @@ def without_strays(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     lows, highs = rows.min(axis=1).astype(float), rows.max(axis=1).astype(float)
     low, high = np.quantile(lows, 0.05, method="higher"), np.quantile(highs, 0.95, method="lower")
     stray = (lows < low - (high - low)) | (highs > high + (high - low))
-    if not stray.any() or stray.all() or low >= high or is_standardised(pixels):
+    if len(rows) < 10 or not stray.any() or stray.all() or low >= high or is_standardised(pixels):
         return pixels, np.zeros(0, int)
     ends = np.array([lows[~stray].min(), highs[~stray].max()], pixels.dtype)
     return pixels.clip(*ends), np.flatnonzero(stray)
@@ -33,7 +34,7 @@ def is_standardised(pixels: np.ndarray) -> bool:
         return False
     rows = pixels[:: len(pixels) // 2000 + 1].clip(-10, 10)
     centred = np.median(np.abs(rows.mean(axis=0))) < 0.05 + 1.5 / len(rows) ** 0.5
-    return bool(centred and rows.min() < -1.3 and rows.max() > 2 and np.mean(rows == 0) < 0.5)
+    return bool(centred and rows.min() < -1.3 and rows.max() > 2 and 0.5 < rows.std() < 1.5)
 
 
 def paper_and_ink(images: np.ndarray, pixel_range: tuple[float, float]) -> tuple[float, float]:

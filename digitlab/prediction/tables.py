@@ -13,7 +13,13 @@ from digitlab.data.corrections import SHIFTS, TURNS, transposed_if_asked
 from digitlab.data.images import DataWarning, Images, Options
 from digitlab.data.names import names_labels
 from digitlab.data.readers.folders import is_sample
-from digitlab.data.scale import USUAL_RANGES, paper_and_ink, pixel_range, without_strays
+from digitlab.data.scale import (
+    STANDARDISED_RANGE,
+    USUAL_RANGES,
+    paper_and_ink,
+    pixel_range,
+    without_strays,
+)
 from digitlab.data.style import stroke_width
 from digitlab.errors import DigitlabError
 from digitlab.model.network import Network
@@ -92,7 +98,7 @@ def read_rows(path: Path, network: Network, options: Options) -> Images:
 def on_models_scale(pixels: np.ndarray, network: Network) -> np.ndarray:
     """Bring (N, height, width) images of 0..1, dark ink or grey paper to the model's scale."""
     style, given = network.style, without_strays(pixels)[0]
-    if style.paper == 0 and style.ink == 1 and given.min() < -1.3:
+    if (style.paper, style.ink) == STANDARDISED_RANGE and given.min() < 0:
         return pixels  # standardised, like the training images
     found = pixel_range(given)
     rim = np.concatenate([given[:, [0, -1]], given[:, :, [0, -1]].swapaxes(1, 2)], 2).astype("f4")
@@ -105,7 +111,7 @@ def on_models_scale(pixels: np.ndarray, network: Network) -> np.ndarray:
             usual = _drawn(replace(style, paper=paper, ink=ink).darkness(given), network)
     darkness = style.darkness(_some(usual))
     fills_scale = 0.3 < darkness.max() < 2
-    if fills_scale and abs(np.median(darkness[:, [0, -1]])) < 0.02:
+    if fills_scale and np.mean(np.abs(darkness) < 0.02) > 0.15:  # the paper is clean
         return usual
 
     # Each image's own paper and ink, with the paper's grain cut off.

@@ -134,3 +134,21 @@ def test_what_is_not_used_is_reported(by_class, tmp_path):
     Image.new("L", (9, 9)).save(tmp_path / "cover.png")
     with pytest.warns(DataWarning, match=r"left out.*3/scan\.svg, cover\.png"):
         assert same_images(load_data(tmp_path), *by_class)
+
+
+def test_a_table_of_notes_does_not_overrule_class_folders(sample, tmp_path):
+    x, y = sample
+    names = [f"train/{label}/{n}.png" for n, label in enumerate(y[:40])]
+    save_pictures(tmp_path, x, [*names, *(f"test/{n}.png" for n in range(40, 60))])
+    notes = [f"{name},{n % 3}" for n, name in enumerate(names)]
+    (tmp_path / "notes.csv").write_text("\n".join(["file,writer", *notes]))
+    (tmp_path / "test.csv").write_text("\n".join(f"{n}.png,{y[n]}" for n in range(40, 60)))
+    assert same_images(dataset := load_data(tmp_path), x, y)
+    assert len(dataset.test) == 20
+
+
+def test_symbols_beside_digits_under_writers(sample, tmp_path):
+    names = np.array(["0", "1", "plus", "minus", "person"])[sample[1] % 5]
+    places = [f"{('ann', 'bo')[n % 2]}/{name}/{n}.png" for n, name in enumerate(names)]
+    save_pictures(tmp_path, sample[0], places)
+    assert same_images(load_data(tmp_path), sample[0], names)

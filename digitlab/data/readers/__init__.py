@@ -63,12 +63,12 @@ def _read_file(path: Path, options: Options, others: list[Path] | None) -> Parts
     found = {name: columns.split(path, table, options) for name, table in wide.items()}
     if beside and len(found) == 1 and (images := next(iter(found.values()))).labels is None:
         return {"": pairing.with_labels(images, _read_labels(beside, options), options)}
-    return pairing.by_role(path, found) if len(found) > 1 else {"": found.popitem()[1]}
+    return pairing.by_role(path, found, options) if len(found) > 1 else {"": found.popitem()[1]}
 
 
 def _labels_of(path: Path, others: list[Path] | None) -> Path | None:
     """The file of labels that is named like a file of images."""
-    near = [*sorted(path.parent.iterdir()), *(others or [])]
+    near = [*sorted(path.parent.iterdir(), key=lambda x: ("class" in x.name, x)), *(others or [])]
     named = (x for x in near if x.name != path.name and names_labels(x.name) and x.is_file())
     twins = (x for x in named if family(x.name) == family(path.name) and is_data_file(x))
     return next((x for x in twins if not files.CLUTTER.fullmatch(x.name)), None)
@@ -84,7 +84,7 @@ def _read_folder(folder: Path, options: Options) -> Parts:
     found = list(files.walk(folder))
     samples = folders.samples_among(found)
     data = [x for x in found if x not in samples and is_data_file(x)]
-    narrow = [x for x in data if samples and formats.may_be_narrow(x)]
+    narrow = [x for x in data if samples and (formats.is_narrow(x) or ".xls" in x.name)]
     tables = {}
     for path in [] if options.first_revision else narrow:
         with suppress(DigitlabError):  # prose is no table, and is reported as left out
@@ -96,52 +96,55 @@ def _read_folder(folder: Path, options: Options) -> Parts:
         labels = labelling.labels_in_paths(folder, samples, options)
     if labels and not (rivals and len({label for _, label in labels.values()}) < 2):
         parts, used = folders.read(folder, labels, options), [*used, *labels]
+    elif data:
+        parts, used = _read_data_files(folder, data, options)
     else:
-        parts, used = _read_data_files(folder, data, found, options)
+        if found:  # perhaps a format that we know, and don't read
+            formats.first_bytes(max(found, key=lambda x: x.stat().st_size))
+        names = ", only " * bool(found) + ", ".join(x.name for x in found[:6])
+        raise DigitlabError(f"{folder} has no data files or pictures{names}")
     unused = [str(x.relative_to(folder)) for x in sorted(set(found) - set(used))]
-    options.leave_out(unused, f"as no labelled images of {folder.name}")
+    options.leave_out(unused, f"from {folder.name}")
     return parts
 
 
-def _read_data_files(
-    folder: Path, data: list[Path], found: list[Path], options: Options
-) -> tuple[Parts, list[Path]]:
-    """Read the topmost files of each role. Returns the files used, too."""
-    plain = [x for x in data if not files.is_archive(x)]
-    images = [x for x in plain if not names_labels(x.name)] or [x for x in data if x not in plain]
-    for path in plain:
-        lacks = names_labels(path.name) and family(path.name) not in [
-            family(x.name) for x in images
-        ]
-        if lacks and role_of(path.name) and (images or len(plain) > 1):
+def _read_data_files(folder: Path, data: list[Path], options: Options) -> tuple[Parts, list[Path]]:
+    """Read the files of each role. Returns the files used, too."""
+    parts: Parts = {}
+    used: list[Path] = []
+    chosen = _files_by_role(folder, data)
+    classes = {role: pairing.numbering(folder, list(paths)) for role, paths in chosen.items()}
+    for role, paths in chosen.items():
+        others = [x for x in data if role_in(folder, x) == role]
+        pieces: dict[str, list[Images]] = defaultdict(list)
+        for path in paths.values():
+            for inner, each in (inside := read(path, options, others)).items():
+                pieces[role if len(inside) == 1 else inner].append(each)
+            used += filter(None, [path, _labels_of(path, others)])
+        parts |= {x: pairing.join(folder, y, classes[role], options) for x, y in pieces.items()}
+    return parts, used
+
+
+def _files_by_role(folder: Path, data: list[Path]) -> dict[str, dict[str, Path]]:
+    """The topmost files of images for each role, by name. A packed copy of a file counts once."""
+    labels = [x for x in data if names_labels(x.name)]
+    images = [x for x in data if x not in labels and (role_of(x.name) or not formats.is_narrow(x))]
+    for path in labels if images else []:
+        if role_of(path.name) and family(path.name) not in [family(x.name) for x in images]:
             missing = path.name.replace("_labels", "").replace("labels-idx1", "images-idx3")
             wanted = missing if missing != path.name else "the file of its images"
             raise DigitlabError(f"{folder} has {path.name} but lacks {wanted}")
-    by_role: dict[str, dict[str, Path]] = defaultdict(dict)
-    for path in sorted(images or plain, key=lambda x: len(x.parts)):
-        same = by_role[role_in(folder, path)]
-        if len(path.parts) == len(next(iter(same.values()), path).parts):
-            # A file may lie beside its compressed copy.
-            key = re.sub(r"\.(gz|bz2|xz)$", "", str(path.relative_to(folder)))
-            same.setdefault(re.sub(r"\.(?=idx)", "-", key), path)
+    by_role: dict[str, list[Path]] = defaultdict(list)
+    for path in images or data:
+        by_role[role_in(folder, path)].append(path)
     if "train" in by_role or ("test" in by_role and len(by_role.get("", ())) > 1):
         by_role.pop("", None)
-    if not by_role:
-        for path in sorted(found, key=lambda x: -x.stat().st_size)[:1]:
-            formats.first_bytes(path)  # which explains a format that we don't read
-        names = ", ".join(x.name for x in found[:6])
-        raise DigitlabError(
-            f"{folder} has no data files or pictures" + f", only {names}" * bool(names)
-        )
 
-    parts: Parts = {}
-    used: list[Path] = []
-    numbers = {role: pairing.numbering(folder, list(x)) for role, x in by_role.items()}
-    for role, paths in by_role.items():
-        pieces: dict[str, list[Images]] = defaultdict(list)
-        for path in paths.values():
-            for inner, each in (inside := read(path, options, data)).items():
-                pieces[role if len(inside) == 1 else inner].append(each)
-            used += filter(None, [path, _labels_of(path, data)])
-        parts |= {x: pairing.join(folder, each, numbers[role]) for x, each in pieces.items()}
-    return parts, used
+    def rank(path: Path) -> tuple[bool, int]:
+        return files.is_archive(path), len(path.parts)
+
+    def name(path: Path) -> str:
+        return re.sub(r"\.(gz|bz2|xz)$", "", str(path.relative_to(folder))).replace(".idx", "-idx")
+
+    best = {role: min(map(rank, paths)) for role, paths in by_role.items()}
+    return {role: {name(x): x for x in by_role[role] if rank(x) == best[role]} for role in best}

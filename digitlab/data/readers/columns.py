@@ -71,27 +71,21 @@ def split(origin: Path | str, table: Table, options: Options) -> Images:
 def labels_alone(table: Table) -> np.ndarray | None:
     """The labels in a table that has no pixels: a column, a row, or one-hot rows."""
     rows, width = table.numbers.shape
-    if rows == 1:
-        return np.concatenate([table.column(index) for index in range(width)])
-    indexed = width == 2 or bool(
-        table.header and width > 1 and INDEX_NAME.fullmatch(table.header[0])
-    )
-    others = list(range(indexed, width))
-    block = np.column_stack(
-        [table.column(index) for index in (range(width) if width == 2 else others)]
-    )
-    if width > 1 and block.dtype.kind != "U" and block.shape[1] > 1 and is_one_hot(block):
-        return block.argmax(axis=1)
-    return None if (index := label_column(table, others, None)) is None else table.cells(index)
+    block = np.column_stack([table.column(index) for index in range(width)])
+    if rows == 1 or width == 1:
+        return table.cells(0) if width == 1 else block[0]
+    for hot in block, block[:, 1:]:
+        if block.dtype.kind != "U" and hot.shape[1] > 1 and is_one_hot(hot):
+            return hot.argmax(axis=1)
+    index = label_column(table, list(range(1, width)), None)  # the first is an id
+    return None if index is None else table.cells(index)
 
 
 def label_column(table: Table, columns: list[int], choice: str | None) -> int | None:
     """In a table without pixels, the column that is chosen, headed as labels, or the only one."""
     if choice:
         return next(iter(_named_labels("the table of labels", table, choice) or NONE), None)
-    named = [
-        x for x in range(table.numbers.shape[1]) if table.header and table.header[x] in LABEL_NAMES
-    ]
+    named = [index for index, name in enumerate(table.header or []) if name in LABEL_NAMES]
     return (named or columns)[0] if len(named or columns) == 1 else None
 
 

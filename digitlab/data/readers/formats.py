@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from digitlab.data import files
-from digitlab.data.images import Options, check_size, compact
+from digitlab.data.images import Options, check_size
 from digitlab.data.names import names_labels
 from digitlab.data.readers import folders, text
 from digitlab.errors import DigitlabError
@@ -65,13 +65,14 @@ def first_bytes(path: Path) -> bytes:
     return head
 
 
-def may_be_narrow(path: Path) -> bool:
-    """Whether a file could be a table of labels, rather than of pixels."""
+def is_narrow(path: Path) -> bool:
+    """Whether this is text without rows of pixels: a table of labels, or prose."""
     if files.suffix(path) not in (".csv", ".tsv", ".txt"):
-        return files.suffix(path) in (".xlsx", ".xls", ".ods")
+        return False
     with files.name_damage(path), files.open_bytes(path) as file:
-        lines = file.read(4096).splitlines()
-    return all(len(re.findall(rb"[,;\t]", line)) < text.NARROW for line in lines)
+        head = file.read(4096).replace(b"\0", b"")
+    gaps = (re.findall(rb'[,;\t|]|[\d"] +(?=[-\d"])', line) for line in head.splitlines())
+    return all(len(x) < text.NARROW - 1 for x in gaps) and not re.match(text.LABELLED_BITMAP, head)
 
 
 def _idx(path: Path, file: IO[bytes], options: Options) -> Pairs:
@@ -142,7 +143,7 @@ def _parquet(path: Path, file: IO[bytes], options: Options) -> Pairs:
             named = ((f"{path}, row {i}", io.BytesIO(x or b"")) for i, x in enumerate(cells, 1))
             found[name] = np.array(folders.decode(named, len(cells), options)[0])
         elif pa.types.is_nested(column.type):
-            found[name] = np.array([compact(np.array(x.as_py(), float)) for x in column])
+            found[name] = _stacked(column.combine_chunks())
         elif not name.startswith("__index_level"):
             found[name] = values = column.to_numpy()
             classes = features.get("info", {}).get("features", {}).get(name, {}).get("names")
@@ -154,6 +155,16 @@ def _parquet(path: Path, file: IO[bytes], options: Options) -> Pairs:
         yield from found.items()
     else:
         yield path.name, text.from_columns(found, "Parquet")
+
+
+def _stacked(lists: Any) -> np.ndarray:
+    """Arrow's nested lists as one array."""
+    if not hasattr(lists, "value_lengths"):
+        return lists.to_numpy(zero_copy_only=False)
+    if len(lists.value_lengths().unique()) > 1:
+        raise ValueError("its lists of pixels differ in length")
+    inner = _stacked(lists.flatten())
+    return inner.reshape(len(lists), -1, *inner.shape[1:])
 
 
 def _mat(path: Path, file: IO[bytes], options: Options) -> Pairs:

@@ -1,9 +1,8 @@
 """Find each picture's label and role, in its path or in a table that names it."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from digitlab.data.images import Options
@@ -25,52 +24,66 @@ Column = tuple[str | None, ...]  # a label for each picture
 
 
 def labels_in_tables(
-    folder: Path, samples: Iterable[Path], tables: dict[Path, text.Table], options: Options
+    folder: Path, samples: Collection[Path], tables: dict[Path, text.Table], options: Options
 ) -> tuple[Labels, list[Path]]:
     """Label pictures from the tables that name them. Returns those tables, too."""
-    known = defaultdict(list)  # by any end of the path, with and without the suffix
-    for path in samples if tables else ():
+    find = _finder(folder, samples if tables else [])
+    in_classes = {
+        x for x in samples if tables and x.parent != folder and _may_be_class(x.parent.name)
+    }
+    in_classes = in_classes if len({x.parent.name for x in in_classes}) > 1 else set()
+    labels: Labels = {}
+    used = []
+    for path, table in tables.items():
+        role, header, cells = role_in(folder, path), table.header or [], table.words
+        found = {index: [find(x, role) for x in column.tolist()] for index, column in cells.items()}
+        key = max(found, key=lambda index: len(set(found[index])))
+        split = next((i for i in cells if i != key and all(map(role_of, set(cells[i])))), None)
+        others = [i for i in cells if i not in (key, split) and header[i : i + 1] != [""]]
+        pictures = set(found[key]) - {None}
+        names_most = 2 * len(pictures) > min(len(found[key]), len(samples))
+        # Pictures in class folders have labels already: only a plain table of labels overrules.
+        is_plain = (options.label_column or text.LABEL_NAMES & {*header}) and "." in cells[key][0]
+        if (
+            not (names_most and others)
+            or "submission" in path.name
+            or (pictures & in_classes and not is_plain)
+        ):
+            continue
+        if (labelled := label_column(table, others, options.label_column)) is None:
+            raise DigitlabError(f"{path} names the pictures: name its labels with --label-column")
+        lost = []
+        for row, picture in enumerate(found[key]):
+            if picture is None:
+                lost.append(str(cells[key][row]))
+                continue
+            part = role if split is None else role_of(cells[split][row])
+            entry = part or role_in(folder, picture.parent), str(cells[labelled][row])
+            if labels.setdefault(picture, entry)[1] != entry[1]:
+                raise DigitlabError(f"{path} gives {picture.name} a second label, {entry[1]}")
+        options.leave_out(lost, f"as rows of {path.name} whose pictures are missing")
+        used.append(path)
+    if labels and labels.keys().isdisjoint(in_classes):  # as when only the test part has a table
+        labels = labels_in_paths(folder, [x for x in samples if x in in_classes], options) | labels
+    return labels, used
+
+
+def _finder(folder: Path, samples: Iterable[Path]) -> Callable[[str, str], Path | None]:
+    """Find the one picture that a cell names by any end of its path, with or without the suffix."""
+    known = defaultdict(list)
+    for path in samples:
         for parts in path.parts, path.with_suffix("").parts:
             for start in range(len(folder.parts), len(parts)):
                 known["/".join(parts[start:])].append(path)
 
     def find(cell: str, role: str) -> Path | None:
-        parts = re.split(r"[\\/]", re.sub(r"^(\d+)\.0$", r"\1", cell))
+        parts = re.split(r"[\\/]", cell.removesuffix(".0"))
         found = next(filter(None, (known.get("/".join(parts[i:])) for i in range(len(parts)))), [])
-        found = (
-            found if len(found) == 1 else [x for x in found if role_in(folder, x.parent) == role]
-        )
+        if len(found) > 1:
+            found = [x for x in found[:9] if role_in(folder, x.parent) == role]
         return found[0] if len(found) == 1 else None
 
-    labels: Labels = {}
-    used = []
-    for path, table in tables.items():
-        role, header = role_in(folder, path), table.header or []
-        found = {i: [find(x, role) for x in cells.tolist()] for i, cells in table.words.items()}
-        key = max(found, key=lambda i: len(set(found[i])))
-        others = [i for i in found if i != key and not (header and header[i] == "")]
-        if (
-            2 * len(set(found[key]) - {None}) <= min(len(found[key]), len(set(samples)))
-            or not others
-            or "submission" in path.name
-        ):
-            continue
-        split = next((i for i in others if all(map(role_of, set(table.words[i])))), None)
-        labelled = label_column(table, [i for i in others if i != split], options.label_column)
-        if labelled is None:
-            raise DigitlabError(f"{path} names the pictures: name its labels with --label-column")
-        for row, picture in enumerate(found[key]):
-            part = role_of(table.words[split][row]) if split is not None else role
-            if picture and (label := str(table.words[labelled][row])):
-                entry = part or role_in(folder, picture.parent), label
-                if labels.setdefault(picture, entry)[1] != label:
-                    raise DigitlabError(f"{path} gives {picture.name} a second label, {label}")
-        lost = [
-            str(x) for x, picture in zip(table.words[key], found[key], strict=True) if not picture
-        ]
-        options.leave_out(lost, f"as rows of {path.name} whose pictures are missing")
-        used.append(path)
-    return labels, used
+    return find
 
 
 def labels_in_paths(folder: Path, samples: Iterable[Path], options: Options) -> Labels:
@@ -87,6 +100,9 @@ def labels_in_paths(folder: Path, samples: Iterable[Path], options: Options) -> 
         by_role.pop("", None)
     labels: Labels = {}
     for role, own in by_role.items():
+        if options.first_revision:
+            top = min(filter(None, map(len, own.values())), default=0)
+            own = {path: above for path, above in own.items() if len(above) == top}
         found = _classes(folder, own, options)
         labelled = any(found)
         labels |= {
@@ -129,29 +145,39 @@ def _classes(folder: Path, places: dict[Path, Names], options: Options) -> Seque
         index = {"first": 0, "last": -1}.get(choice, int(choice) - 1 if choice.isdecimal() else 999)
         return [x[index] if index < len(x) else None for x in parts]
     found = _in_folders(list(places.values())) or _in_names([x.stem for x in places], fields)
-    found = [x for x in found if set(x) == DIGITS] or found
     if len(found) > 1:
         raise DigitlabError(
             f"{folder}: in {next(iter(places)).relative_to(folder)}, the class could be "
             f"{found[0][0]} or {found[1][0]}: give --label-column, as a number that "
             "counts the folders but train and test, then the fields of the name"
         )
-    return found[0] if found else [None] * len(places)
+    if found:
+        return found[0]
+    # A part may have a single class.
+    return [
+        next((x for x in (*above[-1:], own[0] * (len(own) > 1)) if x in DIGITS), None)
+        for above, own in zip(places.values(), fields, strict=True)
+    ]
 
 
 def _in_folders(places: list[Names]) -> list[Column]:
     """The levels of folders that could be the classes."""
-    shared = len(list(takewhile(lambda x: len(set(x)) == 1, zip(*places, strict=False))))
-    if shared and len(set(places)) == 1:
-        shared -= bool(CLASS_NAME.fullmatch(places[0][-1]))  # a part may have one class
-    counts = Counter(x[shared:] for x in places)
-    ranks = Counter(min(map(_rank, x), default=2) for x in counts.elements())
-    if (best := ranks.most_common(1)[0][0]) == 2:
-        return []
-    fitting = {x: [name for name in x if _rank(name) == best] or x for x in counts}
-    rows = [fitting[x[shared:]] for x in places]
-    levels = [x for x in dict.fromkeys(zip(*rows, strict=False)) if len(set(x)) > 1]
-    return levels or [tuple(next(iter(x), None) for x in rows)]
+    deep = set(filter(None, places))
+    depths = [i for i, names in enumerate(zip(*deep, strict=False)) if len(set(names)) > 1]
+    levels = {i: {x[i] for x in deep} for i in depths}
+    levels = {
+        i: x for i, x in levels.items() if 2 * sum(map(bool, map(GROUP.fullmatch, x))) <= len(x)
+    }
+    for is_likely in DIGITS.__eq__, lambda names: any(map(CLASS_NAME.fullmatch, names)):
+        levels = {i: names for i, names in levels.items() if is_likely(names)} or levels
+
+    def name(place: Names, depth: int) -> str | None:
+        """Among numbered classes, one may lie deeper, in a folder of any name."""
+        below = (x for x in place[depth + 1 :] if x in DIGITS - levels[depth])
+        is_odd = place and place[depth] not in DIGITS and len(levels[depth] - DIGITS) == 1
+        return next(below, place[depth]) if is_odd else place[depth] if place else None
+
+    return list(dict.fromkeys(tuple(name(x, depth) for x in places) for depth in levels))
 
 
 def _in_names(stems: list[str], fields: list[list[str]]) -> list[Column]:
@@ -159,13 +185,14 @@ def _in_names(stems: list[str], fields: list[list[str]]) -> list[Column]:
     marked = tuple((x := MARKED_LABEL.search(stem)) and x[1] for stem in stems)
     if None not in marked and 1 < len(set(marked)) < max(len(stems), 11):
         return [marked]
-    first = tuple(x[0] if len(x) > 1 else None for x in fields)
-    if 1 < len(set(first) - {None}) < max(len(stems), 11) or set(first) <= DIGITS:
-        return [first]
-    columns = dict.fromkeys([*zip(*fields, strict=False), tuple(x[-1] for x in fields)])
-    return [x for x in columns if 1 < len(set(x)) <= len(x) // 2]
+    first, last = tuple(x[0] if len(x) > 1 else None for x in fields), tuple(x[-1] for x in fields)
+    if 1 < len(set(first) - {None}) < max(len(stems), 11):
+        is_writer = min(map(len, fields)) > 2 and set(last) == DIGITS and not set(first) <= DIGITS
+        return [first, last] if is_writer else [first]
+    columns = dict.fromkeys([*zip(*fields, strict=False), last])
+    found = [x for x in columns if 1 < len(set(x)) <= len(x) // 2 and not re.search(r"\d{4}", x[0])]
+    return [x for x in found if set(x) == DIGITS] or [*found]
 
 
-def _rank(name: str) -> int:
-    """0 for a folder named like a class of digits, 2 for one named like a batch, else 1."""
-    return 0 if CLASS_NAME.fullmatch(name) else 2 if GROUP.fullmatch(name) else 1
+def _may_be_class(name: str) -> bool:
+    return not (GROUP.fullmatch(name) or role_of(name))

@@ -11,7 +11,7 @@ import numpy as np
 from digitlab.data.files import in_counting_order
 from digitlab.data.images import Images, Options, Parts, checked_images, is_image_size
 from digitlab.data.labels import is_one_hot
-from digitlab.data.names import GROUP, family, names_labels, role_of
+from digitlab.data.names import GROUP, names_labels, role_of, words
 from digitlab.data.readers import columns
 from digitlab.data.readers.text import Table
 from digitlab.errors import DigitlabError
@@ -53,7 +53,7 @@ def pair(path: Path, variables: Variables, options: Options) -> Parts:
         layout = "images" if name == path.name else f"images in {name}"
         layout += f", labels in {chosen[name]}" if own is not None else ""
         found[name] = from_arrays(path, pixels, own, layout, options)
-    return by_role(path, found) if len(found) > 1 else {"": found.popitem()[1]}
+    return by_role(path, found, options) if len(found) > 1 else {"": found.popitem()[1]}
 
 
 def from_arrays(
@@ -86,23 +86,19 @@ def with_labels(images: Images, variables: Variables, options: Options) -> Image
         rows = {key: row for row, key in enumerate(value.column(0).tolist())}
         if set(images.ids.tolist()) <= set(rows):
             labels = labels[[rows[key] for key in images.ids.tolist()]]
-    if (
-        len(labels) == len(images.pixels) + 1
-        and labels[0] == "0"
-        and "with a header" in images.layout
-    ):
+    if len(labels) - 1 == len(images.pixels) and labels[0] == "0" and "a header" in images.layout:
         labels = labels[1:]  # pandas heads a nameless column with 0
     layout = images.layout.replace("no labels", f"labels in {name}")
-    return checked_images(f"{images.origin}", images.pixels, labels, layout, options)
+    return checked_images(images.origin, images.pixels, labels, layout, options)
 
 
-def by_role(path: Path, found: dict[str, Images]) -> Parts:
+def by_role(path: Path, found: dict[str, Images], options: Options) -> Parts:
     """Join a file's arrays or sheets into one part for each role."""
     names = defaultdict(list)
     for name in sorted(found, key=in_counting_order):
         names[role_of(name)].append(name)
     return {
-        role: join(path, [found[x] for x in own], numbering(path, own))
+        role: join(path, [found[x] for x in own], numbering(path, own), options)
         for role, own in names.items()
     }
 
@@ -112,58 +108,45 @@ def numbering(origin: Path, names: list[str]) -> list[int] | None:
 
     None if they count pieces, not classes. Names that differ in other ways are refused.
     """
-    numbers = [
-        x for x in zip(*(re.findall(r"\d+", x) for x in names), strict=False) if len(set(x)) > 1
-    ]
     if len(names) == 1:
         return None
-    if (
-        len(numbers) != 1
-        or len({re.sub(r"\d+", "0", x) for x in names}) > 1
-        or max(map(int, numbers[0])) > 99
-    ):
+    fields = zip(*(re.split(r"(\d+)", name) for name in names), strict=False)
+    numbers, *others = [x for x in fields if len(set(x)) > 1] or [("",)]
+    if others or not all(x.isdecimal() and int(x) < 100 for x in numbers):
         raise DigitlabError(
             f"{origin} has both {names[0]} and {names[1]}: keep one, choose files with --data and "
             "--test-data, or put train and test in the names"
         )
-    is_piece = "-of-" in names[0] or any(
-        map(GROUP.fullmatch, set(re.findall(r"[a-z]+", names[0].lower())) - {"data", "images"})
-    )
-    return None if is_piece else [int(x) for x in numbers[0]]
+    is_piece = any(map(GROUP.fullmatch, set(words(names[0])) - {"data", "images"}))
+    return None if is_piece or "-of-" in names[0] else [int(x) for x in numbers]
 
 
-def join(origin: Path, pieces: list[Images], classes: list[int] | None) -> Images:
+def join(origin: Path, pieces: list[Images], classes: list[int] | None, options: Options) -> Images:
     """Put pieces end to end. Unlabelled ones are a class each, if `classes` numbers them."""
     if len(pieces) == 1:
         return pieces[0]
     if len({(x.shape, x.labels is None) for x in pieces}) > 1:
         raise DigitlabError(f"{origin}: its parts differ in image size, or only some have labels")
-    labels, layout = None, f"{len(pieces)} pieces joined, the first being {pieces[0].layout}"
+    labels, how = None, "are joined"
     if pieces[0].labels is not None:
         labels = np.concatenate([np.asarray(x.labels) for x in pieces])
     elif classes:
-        labels = np.repeat(classes, [len(x.pixels) for x in pieces])
-        layout = f"{len(pieces)} arrays, each labelled by the number in its name"
-    return replace(
-        pieces[0], pixels=np.concatenate([x.pixels for x in pieces]), labels=labels, layout=layout
-    )
+        labels, how = np.repeat(classes, [len(x.pixels) for x in pieces]), "are a class each"
+    options.remarks.append(f"{origin.name}: {len(pieces)} numbered arrays or files {how}")
+    pixels, layout = np.concatenate([x.pixels for x in pieces]), f"{len(pieces)} pieces that {how}"
+    return replace(pieces[0], pixels=pixels, labels=labels, layout=layout)
 
 
 def _labels_for(
     path: Path, name: str, stacks: Variables, labels: Variables, options: Options
 ) -> str:
-    shape, alone = stacks[name].shape, len(stacks) == 1
-    found = [
-        x
-        for x in labels
-        if alone
-        or (role_of(x) == role_of(name) and (role_of(x) or names_labels(x) or max(shape) > 99))
-    ]
-    found = [x for x in found if len(labels[x]) in (shape[0], shape[-1])]
+    """The name of the labels that go with a stack of images, if there are any."""
+    found = [x for x in labels if len(stacks) == 1 or role_of(x) == role_of(name)]
+    found = [x for x in found if len(labels[x]) in (stacks[name].shape[0], stacks[name].shape[-1])]
     if options.label_column in found:
         return str(options.label_column)
     found = [x for x in found if names_labels(x)] or found
-    found = [x for x in found if family(x) == family(name)] or found
+    found = [x for x in found if re.sub(r"\D", "", x) == re.sub(r"\D", "", name)] or found
     if len(found) > 1:
         raise _refusal(path, labels, "several arrays of labels: name one with --label-column")
     return found[0] if found else ""

@@ -79,11 +79,10 @@ def from_cells(path: Path, rows: list[list[Any]], layout: str, options: Options)
 
 
 def from_columns(columns: dict[str, np.ndarray], layout: str) -> Table:
+    words = {i: x.astype(str) for i, x in enumerate(columns.values()) if x.dtype.kind not in "buif"}
+    numbers = [np.zeros(len(x)) if i in words else x for i, x in enumerate(columns.values())]
     header = [name.strip().lower() for name in columns]
-    words = {i: x for i, x in enumerate(columns.values()) if x.dtype.kind not in "buif"}
-    small = [x if x.dtype.kind in "buif" else np.zeros(len(x), "u1") for x in columns.values()]
-    numbers = np.array([compact(x) if len(set(x[:300])) < 257 else x for x in small]).T
-    return Table(numbers, {i: x.astype(str) for i, x in words.items()}, header, None, layout)
+    return Table(np.array(list(map(compact, numbers))).T, words, header, None, layout)
 
 
 def read_bitmaps(path: Path, content: bytes) -> tuple[list[np.ndarray], list[str]]:
@@ -208,18 +207,16 @@ def _below_title(top: list[Line], separator: str | None) -> list[Line]:
 
 def _is_header(rows: list[list[str]]) -> bool:
     """Judged by the middle cells, which in a row of images are always pixels."""
-    if len(cells := rows[0]) < NARROW:
-        is_known = any(
-            x.lower() in LABEL_NAMES or INDEX_NAME.fullmatch(x.lower())
-            for x in cells
-            if len(x) != 1
-        )
-        return is_known or (not any(map(_is_number, cells)) and any(map(_is_number, rows[-1])))
-    middle = np.array(cells[2:-1])
-    if 2 * sum(_is_number(cell) or not cell for cell in middle) < len(middle):
+    cells = [cell.lower() for cell in rows[0]]
+    middle = cells[2:-1] if len(cells) > 6 else cells[1:-1]
+    values = as_numbers(np.array(middle))
+    if values.dtype.kind == "f" and len(values) > 2 and (np.diff(values) == 1).all():
         return True
-    values = as_numbers(middle)
-    return values.dtype.kind == "f" and bool((np.diff(values) == 1).all())
+    if len(cells) >= NARROW:
+        return 2 * sum(_is_number(cell) or not cell for cell in middle) < len(middle)
+    if any(x in LABEL_NAMES or INDEX_NAME.fullmatch(x) for x in cells if len(x) != 1):
+        return True
+    return not any(map(_is_number, cells)) and any(map(_is_number, rows[-1]))
 
 
 def _wordy(header: list[str] | None, width: int, options: Options) -> Iterable[int]:
