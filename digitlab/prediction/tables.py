@@ -13,6 +13,7 @@ from digitlab.data.corrections import SHIFTS, TURNS, transposed_if_asked
 from digitlab.data.images import DataWarning, Images, Options
 from digitlab.data.names import names_labels
 from digitlab.data.readers.folders import is_sample
+from digitlab.data.readers.formats import is_narrow
 from digitlab.data.scale import (
     STANDARDISED_RANGE,
     USUAL_RANGES,
@@ -38,20 +39,13 @@ def files_in(path: Path) -> Iterator[tuple[Path, str]]:
     elif not path.is_dir():
         yield path, str(path)
     else:
-        inside = list(files.walk(path))
-        samples = set(filter(is_sample, inside))
-        beside_samples = {x.parent for x in samples} | {x.parent.parent for x in samples}
-        tables = {x for x in inside if x.parent not in beside_samples and readers.is_data_file(x)}
-        found = samples | {
-            x for x in tables if not names_labels(x.name) and not files.is_archive(x)
-        }
+        inside = [x for x in files.walk(path) if is_sample(x) or not names_labels(x.name)]
+        found = {x for x in inside if is_sample(x) or _has_rows(x)}
         if not found:
             raise DigitlabError(f"{path} holds no pictures or data files")
-        options = Options()
-        others = [
-            x.name for x in inside if x not in found and not (x in tables and names_labels(x.name))
-        ]
-        options.leave_out(others, f"as no images of {path.name}")
+        (options := Options()).leave_out(
+            [x.name for x in inside if x not in found], f"from {path.name or path}"
+        )
         _warn(options)
         yield from ((x, str(x)) for x in inside if x in found)
 
@@ -124,6 +118,10 @@ def on_models_scale(pixels: np.ndarray, network: Network) -> np.ndarray:
     return usual if fills_scale and np.abs(widths - style.stroke).argmin() == 0 else cleaned
 
 
+def _has_rows(path: Path) -> bool:
+    return readers.is_data_file(path) and not files.is_archive(path) and not is_narrow(path)
+
+
 def _drawn(darkness: np.ndarray, network: Network) -> np.ndarray:
     return network.style.paper + (network.style.ink - network.style.paper) * darkness
 
@@ -147,5 +145,5 @@ def _clear_winner(marks: dict[str, np.ndarray]) -> str:
 
 
 def _warn(options: Options) -> None:
-    for remark in options.remarks:
+    for remark in dict.fromkeys(options.remarks):
         warnings.warn(remark, DataWarning, stacklevel=4)

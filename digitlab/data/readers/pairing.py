@@ -117,7 +117,9 @@ def numbering(origin: Path, names: list[str]) -> list[int] | None:
             f"{origin} has both {names[0]} and {names[1]}: keep one, choose files with --data and "
             "--test-data, or put train and test in the names"
         )
-    is_piece = any(map(GROUP.fullmatch, set(words(names[0])) - {"data", "images"}))
+    is_piece = any(
+        map(GROUP.fullmatch, set(words(re.sub(r"\d", " ", names[0]))) - {"data", "images"})
+    )
     return None if is_piece or "-of-" in names[0] else [int(x) for x in numbers]
 
 
