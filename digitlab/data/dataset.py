@@ -40,7 +40,7 @@ class Split:
         _, which, counts = np.unique(hashes, return_inverse=True, return_counts=True)
         first: dict[bytes, int] = {}
         originals = np.arange(len(self))
-        for row in np.flatnonzero(counts[which] > 1):
+        for row in np.flatnonzero(counts[which] > 1).tolist():
             originals[row] = first.setdefault(raw[row].tobytes(), row)
         return originals
 

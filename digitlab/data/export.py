@@ -5,7 +5,7 @@ import gzip
 import io
 import re
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -56,7 +56,7 @@ def export(dataset: Dataset, path: Path) -> list[Path]:
         raise DigitlabError(f"{taken[0]} already exists: choose another name, or remove it")
     with ExitStack() as drafts:  # no file appears until all are written
         if not (folder := next(iter(writers)).parent).exists():
-            drafts.callback(lambda: any(folder.iterdir()) or folder.rmdir() or None)
+            drafts.callback(_remove_if_empty, folder)
         for target, write in writers.items():
             file = drafts.enter_context(atomic_write(target))
             if target.suffix == ".gz":
@@ -66,6 +66,11 @@ def export(dataset: Dataset, path: Path) -> list[Path]:
                 write(file)
             file.flush()
     return list(writers)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _write_csv(part: Split, labels: np.ndarray, file: IO[bytes]) -> None:

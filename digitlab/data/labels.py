@@ -51,8 +51,8 @@ def is_one_hot(columns: np.ndarray) -> bool:
 def _spelled_once(cells: np.ndarray) -> np.ndarray:
     """3.0 is 3. Texts become numbers unless that merges classes, such as two scripts' ones."""
     names, which = np.unique(np.strings.strip(cells.astype(str)), return_inverse=True)
-    names = np.strings.translate(names, FULL_WIDTH)
-    names = np.array([x[1] if (x := WHOLE.fullmatch(name)) else name for name in names])
+    typed = [name.translate(FULL_WIDTH) for name in names]
+    names = np.array([x[1] if (x := WHOLE.fullmatch(name)) else name for name in typed])
     numbers = as_numbers(names)
     merges = len(np.unique(numbers)) < len(set(names)) or "_" in "".join(names)
     return (names if merges else numbers)[which]

@@ -34,6 +34,7 @@ def load_data(
     transpose: bool | None = None,
     as_is: bool = False,
     name: str | None = None,
+    revision: int = REVISION,
 ) -> Dataset:
     """Read "mnist", "digits", a file, a folder, `(x, y)` or `((x, y), (x_test, y_test))`.
 
@@ -45,7 +46,7 @@ def load_data(
         return data
     column = None if label_column is None else str(label_column)
     source = Source(_address(data), _address(test_data), column, image_shape, transpose, as_is)
-    dataset = _load(source)
+    dataset = _load(replace(source, revision=revision))
     for remark in dataset.remarks:
         warnings.warn(remark, DataWarning, stacklevel=2)
     return replace(dataset, name=re.sub(r"[^\w.-]+", "-", name or dataset.name)[:100])
@@ -53,9 +54,9 @@ def load_data(
 
 def reload(source: dict[str, Any]) -> Dataset:
     """Read a stored `Source` again, exactly as it was read then."""
-    if source.get("revision", 1) > REVISION:
+    if (revision := source.get("revision", 1)) > REVISION:
         raise DigitlabError("a newer digitlab read this data: upgrade to read it the same way")
-    return _load(Source(**{"revision": 1} | source))
+    return _load(replace(Source(**source), revision=revision))
 
 
 def read_parts(data: Any, options: Options) -> Parts:

@@ -60,8 +60,8 @@ def split(origin: Path | str, table: Table, options: Options) -> Images:
     elif labels:
         found, layout = table.cells(labels[0]), f"{layout}, labels in column {labels[0] + 1}"
         if found.dtype.kind == "U":
-            names, which = np.unique(found, return_inverse=True)
-            found = np.array([from_text(name.strip()) for name in names])[which]
+            distinct, which = np.unique(found, return_inverse=True)
+            found = np.array([from_text(name.strip()) for name in distinct])[which]
     else:
         found, layout = None, f"{layout}, no labels"
     images = checked_images(origin, pixels, found, layout, options, table.lines)
@@ -173,7 +173,7 @@ def _likeness(table: Table, index: int, neighbour: int) -> int:
     """How much a column at an end looks like labels. A corner pixel is like the one beside it."""
     values, beside = table.column(index), table.column(neighbour)
     if values.dtype.kind == "U":
-        return 3 + (np.mean(np.strings.isdigit(np.strings.replace(values, ".", ""))) < 0.5)
+        return 4 if np.mean(np.strings.isdigit(np.strings.replace(values, ".", ""))) < 0.5 else 3
     same = np.mean(values == beside) if beside.dtype.kind != "U" else 0
     if same == 1 or np.mean(values != np.round(values)) > 0.1:
         return 0

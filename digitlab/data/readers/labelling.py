@@ -118,10 +118,10 @@ def _without_roles(folder: Path, places: set[Names]) -> dict[Names, tuple[str, N
         for depth, name in enumerate(names):
             inside[names[:depth]].add(name)
     splits = set()
-    for above, names in list(inside.items()):
-        training = sorted(x for x in names if role_of(x) == "train")
-        has_classes = len(names) < 5 and any(len(inside[*above, x]) > 1 for x in training)
-        mostly = 2 * sum(bool(role_of(x)) for x in names) > len(names)
+    for above, siblings in list(inside.items()):
+        training = sorted(x for x in siblings if role_of(x) == "train")
+        has_classes = len(siblings) < 5 and any(len(inside[*above, x]) > 1 for x in training)
+        mostly = 2 * sum(bool(role_of(x)) for x in siblings) > len(siblings)
         if mostly or has_classes or any(map(SURELY_TRAINING.search, training)):
             if len(training) > 1:
                 raise DigitlabError(
