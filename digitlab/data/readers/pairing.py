@@ -182,5 +182,5 @@ def _grey(origin: Path | str, pixels: np.ndarray) -> np.ndarray:
 
 
 def _refusal(path: Path, variables: Variables, lack: str) -> DigitlabError:
-    shapes = [f"{name} {np.shape(getattr(x, 'numbers', x))}" for name, x in variables.items()]
+    shapes = [f"{name} {getattr(x, 'shape', '(a table)')}" for name, x in variables.items()]
     return DigitlabError(f"{path} has {lack}. It holds {', '.join(shapes[:12])}")
