@@ -9,7 +9,10 @@ if TYPE_CHECKING:
     from digitlab.model.config import Config as Config
     from digitlab.model.network import Network as Network
     from digitlab.prediction.reading import predict as predict
+    from digitlab.report.report import Report as Report
+    from digitlab.report.report import open_report as open_report
     from digitlab.study import Study as Study
+    from digitlab.tracking.comparison import compare as compare
     from digitlab.training.loop import Result as Result
     from digitlab.training.loop import train_evaluate as train_evaluate
 
@@ -18,9 +21,12 @@ _HOMES = {
     "Config": "model.config",
     "DigitlabError": "errors",
     "Network": "model.network",
+    "Report": "report.report",
     "Result": "training.loop",
     "Study": "study",
+    "compare": "tracking.comparison",
     "load_data": "data.loading",
+    "open_report": "report.report",
     "predict": "prediction.reading",
     "train_evaluate": "training.loop",
 }

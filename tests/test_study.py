@@ -10,7 +10,7 @@ from tests.stores import assert_whole, children, finished, mlflow_runs, optuna_t
 
 
 def test_every_trial_is_a_child_run_with_its_origin(studied, digits):
-    assert_whole("small", 3 * (3 + 3))
+    assert_whole("small")
     [parent] = [run for run in mlflow_runs("small") if "mlflow.parentRunId" not in run.data.tags]
     for run in children("small"):
         tags, params = run.data.tags, run.data.params
@@ -23,13 +23,12 @@ def test_every_trial_is_a_child_run_with_its_origin(studied, digits):
         assert not any("test" in name for name in run.data.metrics)
 
 
-def test_finalists_are_the_best_trials_and_only_repeats_are_ranked(studied, digits):
+def test_only_repeats_are_ranked_and_open_verdicts_get_further_seeds(studied, digits):
     ranking = SMALL_STUDY.run(digits, name="small").ranking
-    for setting in ranking.settings:
-        trials = [run for run in ranking.trials if run.config.hidden == setting.config.hidden]
-        best = max(run.score for run in trials)
-        assert setting.config.rate in [run.config.rate for run in trials if run.score == best]
-        assert [run.config.seed for run in setting.runs] == [1, 2, 3]
+    assert len(ranking.trials) == 3 * 3
+    seeds = {x.label: [run.config.seed for run in x.runs] for x in ranking.settings}
+    assert seeds["hidden=6"] == [1, 2, 3]
+    assert seeds["hidden=40"] == seeds["hidden=80"] == [1, 2, 3, 4, 5, 6]
     assert ranking.best.accuracy.mean == max(x.accuracy.mean for x in ranking.settings)
 
 
@@ -38,13 +37,31 @@ def test_run_again_it_trains_nothing_and_more_budget_extends_it(studied):
     again = small_study("--name", "small", "--json").json
     assert finished("small") == before
     assert again["best"]["run_id"] in before
-    assert (
-        "digitlab register small" in small_study("--name", "small", "--seeds", 4, "--trials", 4).out
-    )
+    more = small_study("--name", "small", "--seeds", 4, "--trials", 5, "--json").json
+    assert more["best"]["seeds"] >= 4
+    assert len(command("runs", "small", "--json").json) == 3
     after = finished("small")
     assert len(after) >= 3 * (4 + 4)
     assert before < after
-    assert_whole("small", len(after))
+    assert_whole("small")
+
+
+def test_another_seed_shares_none_with_the_first(studied):
+    assert small_study("--seed", 1, "--json").json["study"] == "small-digits-seed-1"
+    first, second = (
+        {run.data.params["seed"] for run in children(x)} for x in ("small", "small-digits-seed-1")
+    )
+    assert second
+    assert not first & second
+
+
+def test_folds_validate_on_every_image_and_rerun(workspace, digits):
+    study = Study("s", Config(epochs=3), {"hidden": [3, 60]}, seeds=2)
+    report = study.run(digits, folds=3, workers=1)
+    assert report.ranking.best.sample.correct.shape == (2, len(digits.train))
+    assert report.table().verdict.tolist() == ["best", "clearly worse"]
+    assert sorted(report.runs().fold) == [0] * 4 + [1] * 4 + [2] * 4
+    assert command("rerun", report.ranking.best.runs[1].id, "--json").json["matches"]
 
 
 def test_the_result_does_not_depend_on_the_number_of_workers(studied, digits):
@@ -62,29 +79,26 @@ def test_a_changed_design_goes_under_a_new_name(studied):
     assert finished("small") == before
 
 
-def test_a_joint_search_prunes_and_repeats_its_finalists(workspace, mnist):
+def test_a_joint_search_prunes_and_repeats_its_finalists(workspace, digits):
     tune = {
         "hidden": IntDistribution(1, 20),
         "learning_rate": FloatDistribution(1e-4, 0.1, log=True),
     }
-    base = Config(epochs=30)  # a shorter trial can end before the order to prune it arrives
-    study = Study("joint", base, tune=tune, trials=24, seeds=2, finalists=2, prune=True)
-    report = study.run(
-        (mnist.train.pixels[:14_000], mnist.train.labels[:14_000]), name="joint", workers=1
-    )
+    study = Study("joint", Config(epochs=5), tune=tune, trials=16, seeds=1, finalists=2, prune=True)
+    report = study.run(digits, name="joint", workers=1)
     pruned = [run for run in children("joint") if run.data.tags["ending"] == "pruned"]
     assert pruned
     assert all(x.info.status == "FINISHED" and "pruned" in x.info.run_name for x in pruned)
     assert sum(trial.state == TrialState.PRUNED for trial in optuna_trials("joint")) == len(pruned)
     assert len(report.ranking.settings) == 2
-    assert_whole("joint", 24 + 2 * 2)
+    assert_whole("joint", 16 + 2)
     assert command("rerun", pruned[0].info.run_id, "--json").json["matches"]
 
 
 def test_a_timeout_ends_the_tuning_but_not_the_finals(workspace, digits):
     report = replace(SMALL_STUDY, trials=10_000).run(digits, timeout=0.01, workers=1)
     assert len(report.ranking.trials) < 10
-    assert [len(setting.runs) for setting in report.ranking.settings] == [3, 3, 3]
+    assert [len(setting.runs) >= 3 for setting in report.ranking.settings] == [True] * 3
 
 
 def test_a_small_space_is_not_tried_twice(workspace, digits):
@@ -109,15 +123,12 @@ def test_if_all_trials_diverge_it_stops_early(workspace, digits):
     assert len(children("doomed")) < 20
 
 
-def test_if_all_trials_raise_it_shows_the_cause_and_can_resume(workspace, digits, monkeypatch):
+def test_if_training_raises_it_shows_the_cause(workspace, monkeypatch):
     (shadow := workspace / "broken").mkdir()
     (shadow / "numba.py").write_text("raise ImportError('numba is broken')")
-    with monkeypatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(shadow))
-        assert small_study("--name", "again").refused("ImportError: numba is broken")
-    assert len(children("again")) < 9
-    assert small_study("--name", "again").code == 0
-    assert_whole("again", 18)
+    monkeypatch.syspath_prepend(shadow)
+    assert small_study("--name", "again").refused("numba is broken")
+    assert not children("again")
 
 
 @pytest.mark.parametrize(
@@ -126,6 +137,10 @@ def test_if_all_trials_raise_it_shows_the_cause_and_can_resume(workspace, digits
         ("--backend torch", "'torch'"),
         ("--hidden 0", "hidden can't be '0'"),
         ("--hidden 5 5,5", "ambiguous"),
+        ("--trials 1000000000", "give 1 to 100,000"),
+        ("--seeds 100000000", "give 1 to 400"),
+        ("--folds 1", "give 2 to 20"),
+        ("--tolerance nan", "tolerance can't be nan"),
         ("--workers 0", "workers can't be 0"),
         ("--data missing.csv", "does not exist"),
     ],

@@ -1,205 +1,221 @@
 """The answer in plain sentences. Each function speaks only where the runs bear on its question."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from digitlab.analysis.ranking import Ranking, Setting
-from digitlab.analysis.statistics import estimate, sampling_error
-from digitlab.analysis.wording import listing, name_of, percent, points
-from digitlab.search.design import shown
-from digitlab.search.proposals import share_of_range
+from digitlab.analysis.ranking import AS_GOOD, Finalist, Ranking, gaps_to_best
+from digitlab.analysis.records import number
+from digitlab.analysis.statistics import Verdict, late_rise, sampling_error
+from digitlab.analysis.wording import listing, name_of, names_of, percent, points, verdict
 
 LONG_TRAINING = 20  # epochs; a shorter curve says little about when to stop
-EDGE = 0.1  # the share of a range that counts as its edge
+COLLAPSE = 0.75  # of the best rate's accuracy; below it, learning has collapsed
 FEW = 4  # settings that are compared one by one
 
 
 def findings(ranking: Ranking) -> list[str]:
-    questions = _winner, _rivals, _rules, _size, _rates, _duration, _speed
+    questions = _headline, _rivals, _budget, _rules, _size, _rates, _more_data, _duration, _speed
     return [sentence for question in questions for sentence in question(ranking)]
 
 
-def cautions(ranking: Ranking) -> list[str]:
-    return [*_edges(ranking), *_incomplete(ranking)]
+def _fields(ranking: Ranking) -> list[str]:
+    """The fields that tell the finalists apart."""
+    several = ranking.outline.finalists > 1 or not ranking.varied
+    return ranking.varied + ranking.tuned * several or ["hidden"]
 
 
-def _name(ranking: Ranking, setting: Setting) -> str:
-    return name_of(setting, ranking.varied or ranking.tuned or ["hidden"])
+def _name(ranking: Ranking, finalist: Finalist) -> str:
+    return name_of(finalist, _fields(ranking))
 
 
-def _winner(ranking: Ranking) -> Iterator[str]:
-    best = ranking.best
-    seeds = f"the mean of {count} fresh seeds" if (count := best.accuracy.count) > 1 else "one seed"
-    yield (
-        f"The best result comes with {_name(ranking, best)}: "
-        f"{percent(best.accuracy)} validation accuracy ({seeds})."
-    )
+def _accuracy(finalist: Finalist) -> str:
+    count = finalist.accuracy.count
+    seeds = f"the mean of {count} fresh seeds" if count > 1 else "one seed"
+    return f"{percent(finalist.accuracy)} validation accuracy ({seeds})"
+
+
+def _headline(ranking: Ranking) -> Iterator[str]:
+    best, tied, pick = ranking.best, ranking.contenders, ranking.smallest
+    if len(tied) == 1:
+        opening = "The best result comes with" if len(ranking.settings) > 1 else "The result with"
+        link = ":" if len(ranking.settings) > 1 else " is"
+        yield f"{opening} {_name(ranking, best)}{link} {_accuracy(best)}."
+        return
+    names = names_of(tied, _fields(ranking)) if ranking.varied else f"{len(tied)} finalists"
+    if len(ranking.with_verdict(Verdict.IDENTICAL)) == len(tied) - 1:
+        result = f"The scores with {names} are identical: {_accuracy(best)}."
+    else:
+        means = _span([x.accuracy.mean for x in tied], "{:.2%}")
+        result = f"The best results come with {names}, too close to name a winner: {means}."
+    within = f"shown to be within {ranking.outline.tolerance:g} points of the best"
+    if len(as_good := ranking.with_verdict(*AS_GOOD)) == 1:
+        reason = f"it has the highest mean, and no other is {within}"
+    elif ranking.varied == ["backend"]:
+        reason = f"the fastest that is {within}"
+    elif len({(x.parameters, x.config.epochs) for x in as_good}) > 1:
+        reason = f"the smallest that is {within}"
+    else:
+        reason = f"none of those {within} is smaller"
+    yield f"{result} We recommend {_name(ranking, pick)}: {reason}."
+    yield f"With {_name(ranking, pick)} it is {_accuracy(pick)}."
 
 
 def _rivals(ranking: Ranking) -> Iterator[str]:
-    others, tied = ranking.settings[1:], ranking.contenders[1:]
+    others, tied = ranking.settings[1:], ranking.contenders
     if ranking.varied and len(others) < FEW:
-        for setting in others:
-            if gap := setting.shortfall:
+        for x in others:
+            if (gap := ranking.gaps.get(x)) and gap.verdict != Verdict.IDENTICAL:
                 yield (
-                    f"With {_name(ranking, setting)} it is {setting.accuracy.mean:.2%}, "
-                    f"{points(gap.seeds)} points less: {gap.verdict}."
+                    f"With {_name(ranking, x)} the mean is {x.accuracy.mean:.2%}, "
+                    f"{points(gap)} points below the best: {gap.verdict}."
                 )
-    elif tied and ranking.varied:
-        names = listing(f"({x})" if "," in (x := _name(ranking, s)) else x for s in tied)
-        yield f"There is no clear difference from that with {names}."
-    elif tied:
-        yield f"There is no clear difference from that for {len(tied)} of the other finalists."
-    elif others:
+    elif len(tied) < len(ranking.settings):
         yield "Every other finalist is worse."
-    smallest = ranking.smallest
-    if smallest.parameters < 0.9 * ranking.best.parameters and smallest.shortfall:
+
+
+def _budget(ranking: Ranking) -> Iterator[str]:
+    if "epochs" in ranking.tuned and len(ranking.settings) > 1 and shares_budget(ranking):
         yield (
-            f"The smallest network that is not clearly worse has {name_of(smallest, ['hidden'])}: "
-            f"{smallest.parameters / ranking.best.parameters:.0%} of the parameters, "
-            f"and {points(smallest.shortfall.seeds)} points less."
+            f"Every finalist trains for {ranking.best.config.epochs} epochs, the study's budget: "
+            "none was found to do better with fewer."
         )
+
+
+def shares_budget(ranking: Ranking) -> bool:
+    """Every finalist trains for the most epochs that the study allows."""
+    return all(
+        x.config.epochs == ranking.ranges(x.repeats[0])["epochs"].high for x in ranking.settings
+    )
 
 
 def _rules(ranking: Ranking) -> Iterator[str]:
     if ranking.varied != ["hidden"] or any(len(x.config.hidden) > 1 for x in ranking.settings):
         return
-    families: dict[str, list[Setting]] = defaultdict(list)
-    for setting in sorted(ranking.settings, key=lambda setting: setting.parameters):
-        for rule in setting.families:
-            families[rule].append(setting)
+    families: dict[str, list[Finalist]] = defaultdict(list)
+    for finalist in sorted(ranking.settings, key=lambda x: x.parameters):
+        for rule in finalist.families:
+            families[rule].append(finalist)
     for rule, members in families.items():
         sizes = _span([x.config.hidden[0] for x in members], "{}")
-        accuracies = [x.accuracy.mean for x in members]
-        gaps = _span([100 * (ranking.best.accuracy.mean - x) for x in accuracies], "{:.2f}")
-        verdict = f"{gaps} points below the best"
+        means = [x.accuracy.mean for x in members]
+        gaps = _span([100 * (ranking.best.accuracy.mean - x) for x in means], "{:.2f}")
+        verdicts = " or ".join(dict.fromkeys(verdict(ranking, x) for x in members))
+        outcome = f"{gaps} points below the best, {verdicts}"
         if members == [ranking.best]:
-            verdict = "the best of all"
-        elif all(x in ranking.contenders for x in members):
-            verdict += ", which is no clear difference"
-        yield f"The rule {rule} gives {sizes} nodes and {_span(accuracies, '{:.2%}')}: {verdict}."
+            outcome = "the best" if len(ranking.contenders) == 1 else "among the best"
+        yield f"The rule {rule} gives {sizes} nodes and {_span(means, '{:.2%}')}: {outcome}."
 
 
 def _size(ranking: Ranking) -> Iterator[str]:
-    sizes = sorted(ranking.settings, key=lambda setting: setting.parameters)
-    if (
-        ranking.varied != ["hidden"]
-        or len(sizes) < 3
-        or sizes[-1].parameters < 2 * sizes[0].parameters
-    ):
+    sizes = sorted(ranking.gaps, key=lambda x: x.parameters)
+    if ranking.varied != ["hidden"] or len(sizes) < 3:
         return
-    largest = sizes[-1]
+    if (largest := sizes[-1]).parameters < 2 * sizes[0].parameters:
+        return
+    gap = ranking.gaps[largest]
     fit = (
-        f"the largest, with {_name(ranking, largest)}, reads {largest.mean('train_accuracy'):.2%} "
+        f"the largest, with {_name(ranking, largest)}, reads {largest.train_accuracy:.2%} "
         f"of its training images and {largest.accuracy.mean:.2%} of the validation images"
     )
-    if largest in ranking.contenders:
-        yield f"Size brings no overfitting that hurts: {fit}, and no smaller one is clearly better."
-    elif largest.mean("train_accuracy") >= ranking.best.mean("train_accuracy"):
+    if gap.verdict == Verdict.BEST:
+        yield f"There is no sign that size hurts: {fit}, the highest mean."
+    elif gap.verdict in AS_GOOD:
+        yield f"Size costs less than {ranking.outline.tolerance:g} points, if anything: {fit}."
+    elif gap.verdict == Verdict.OPEN:
+        yield f"The runs can't tell whether size hurts: {fit}, {points(gap)} points below the best."
+    elif largest.train_accuracy >= ranking.best.train_accuracy:
         yield f"Large networks overfit here: {fit}, below the best on validation alone."
     else:
-        yield (
-            f"Large networks do worse here, but not by overfitting: {fit}. "
-            "That is below the best on both, so it has learnt less."
-        )
+        yield f"Large networks do worse here, and on their training images too: {fit}."
+
+
+def _lines(ranking: Ranking, field: str) -> Iterator[tuple[str, list[Finalist]]]:
+    """The finalists that differ in this field alone, best first, under their common name."""
+    others = [name for name in ranking.varied if name != field]
+    lines: dict[str, list[Finalist]] = defaultdict(list)
+    for finalist in ranking.settings + ranking.diverged if field in ranking.varied else ():
+        lines[name_of(finalist, others or ["hidden"])].append(finalist)
+    yield from lines.items()
 
 
 def _rates(ranking: Ranking) -> Iterator[str]:
-    if "learning_rate" not in ranking.varied:
-        return
-    others = [name for name in ranking.varied if name != "learning_rate"]
-    networks: dict[str, list[Setting]] = defaultdict(list)
-    for setting in ranking.settings + ranking.diverged:
-        networks[name_of(setting, others or ["hidden"])].append(setting)
-    for network, settings in networks.items():
-        unstable = [x.config.rate for x in settings if x.diverged]
-        limit = f"training first diverges at {min(unstable):g}" if unstable else "no rate diverges"
-        if (top := settings[0]).runs:
-            limit = f"the best rate is {top.config.rate:g} ({percent(top.accuracy)}), and {limit}"
-        yield f"With {network}, {limit}."
+    for network, line in _lines(ranking, "learning_rate"):
+        facts, gaps = [], gaps_to_best([x for x in line if x.runs], ranking.outline)
+        top = line[0]
+        if tied := [x for x, gap in gaps.items() if gap.verdict in (*AS_GOOD, Verdict.OPEN)]:
+            facts.append(f"the best rate is {top.config.rate:g} ({percent(top.accuracy)})")
+            if len(tied) > 1:
+                rates = listing(f"{x:g}" for x in sorted(x.config.rate for x in tied[1:]))
+                facts.append(f"with {rates} too close to tell apart")
+        unstable = [x.config.rate for x in line if x.diverged]
+        poor = [x for x in gaps if x.accuracy.mean < COLLAPSE * top.accuracy.mean]
+        collapsed = [x.config.rate for x in poor if x.config.rate > top.config.rate] + unstable
+        limit = "no rate that was tried makes learning collapse"
+        if collapsed:
+            limit = f"learning collapses at {min(collapsed):g}"
+            limit += f", and training first diverges at {min(unstable):g}" if unstable else ""
+        yield f"With {network}, {'; '.join(filter(None, [', '.join(facts), limit]))}."
+
+
+def _more_data(ranking: Ranking) -> Iterator[str]:
+    everything = ranking.outline.training_images
+    for network, line in _lines(ranking, "train_size"):
+        sizes = {
+            min(number(x.config, "train_size") or everything, everything): x for x in line if x.runs
+        }
+        if len(sizes) > 1:
+            steps = [(size, sizes[size].accuracy.mean) for size in sorted(sizes)]
+            shown = dict.fromkeys([steps[0], steps[-2], steps[-1]])
+            course = listing(f"{accuracy:.2%} from {size:,.0f}" for size, accuracy in shown)
+            yield f"With {network}, accuracy is {course} training images."
 
 
 def _duration(ranking: Ranking) -> Iterator[str]:
-    if "epochs" in [*ranking.varied, *ranking.tuned] or ranking.best.config.epochs < LONG_TRAINING:
+    asks_otherwise = {"epochs", "train_size"} & {*ranking.varied, *ranking.tuned}
+    if asks_otherwise or ranking.best.config.epochs < LONG_TRAINING:
         return
-    for setting in ranking.settings[:FEW]:
-        accuracy, loss = setting.curves("validation_accuracy"), setting.curves("validation_loss")
-        curve, lowest = accuracy.mean(axis=0), int(loss.mean(axis=0).argmin())
+    for finalist in (chosen := ranking.settings[:FEW]):
+        accuracy, loss = (finalist.curves(f"validation_{x}") for x in ("accuracy", "loss"))
+        if not len(curve := accuracy.mean(axis=0)):
+            continue
         peak = int(curve.argmax())
-        slack = sampling_error(curve[peak], ranking.study.design["validation_images"])
+        slack = sampling_error(curve[peak], ranking.outline.validation_images)
         near = int(np.argmax(curve >= curve[peak] - slack))
-        overfitting = "Validation loss shows no clear rise, so overfitting does not appear."
-        if estimate(loss[:, -1] - loss[:, lowest]).is_positive:
-            drop = estimate(accuracy[:, peak] - accuracy[:, -1])
-            harm = (
-                f"falls by {points(drop)} points" if drop.is_positive else "does not clearly fall"
-            )
-            overfitting = (
-                f"Overfitting appears: validation loss rises after epoch {lowest + 1}, "
-                f"and by epoch {len(curve)} accuracy {harm}."
-            )
         yield (
-            f"With {_name(ranking, setting)}, accuracy peaks at epoch {peak + 1} "
+            f"With {_name(ranking, finalist)}, accuracy peaks at epoch {peak + 1} "
             f"({curve[peak]:.2%}) and is within sampling error of that from epoch {near + 1}. "
-            f"{overfitting}"
+            f"{overfitting(loss, accuracy, len(chosen))}"
         )
+
+
+def overfitting(loss: np.ndarray, accuracy: np.ndarray, tests: int = 1) -> str:
+    """What (seeds, epochs) validation curves show, as one of `tests` such statements."""
+    if len(loss) < 2 or loss.shape[1] < LONG_TRAINING // 2:
+        return "There are too few seeds or epochs to test for overfitting."
+    _, low, high = late_rise(loss, tests)
+    if high < 0:
+        return "Validation loss is still falling at the end, so overfitting does not appear."
+    if low <= 0:
+        return f"Validation loss shows no clear rise, though one of up to {high:.2g} may be missed."
+    drop, least, most = (100 * x for x in late_rise(-accuracy, tests))
+    harm = f"falls by {drop:.2f} points ({least:.2f} to {most:.2f})"
+    if least <= 0:
+        harm = f"falls by {most:.2f} points at most" if most > 0 else "still rises"
+    return (
+        f"Overfitting appears: validation loss rises after about epoch "
+        f"{loss.mean(axis=0).argmin() + 1}, and towards the end accuracy {harm}."
+    )
 
 
 def _speed(ranking: Ranking) -> Iterator[str]:
     if ranking.varied == ["backend"] and len(ranking.settings) > 1:
-        by_time = sorted((x.mean("train_seconds"), x.config.backend) for x in ranking.settings)
+        by_time = sorted((x.train_seconds, x.config.backend) for x in ranking.settings)
         times = (
             f"{time:.1f} s with {name} ({time / by_time[0][0]:.1f}x)" for time, name in by_time
         )
         yield f"Training takes {listing(times)}."
-
-
-def _edges(ranking: Ranking) -> Iterator[str]:
-    best = ranking.best
-    for name, distribution in ranking.tuned.items():
-        share = share_of_range(distribution, value := number(best, name) or 0)
-        if share is not None and (share > 1 - EDGE or (share < EDGE and value > 0)):
-            yield _at_edge(best, name, share > 0.5)
-    for name in ranking.varied:
-        values = [number(setting, name) for setting in ranking.settings + ranking.diverged]
-        tried = sorted({value for value in values if value is not None})
-        if None not in values and len(tried) > 2 and values[0] in (tried[0] or None, tried[-1]):
-            yield _at_edge(best, name, values[0] == tried[-1])
-
-
-def _at_edge(setting: Setting, name: str, is_upper: bool) -> str:
-    return (
-        f"The best value of {name}, {shown(setting.config, name)}, lies at the "
-        f"{'upper' if is_upper else 'lower'} edge of its range: a better one may lie beyond."
-    )
-
-
-def _incomplete(ranking: Ranking) -> Iterator[str]:
-    if not ranking.study.finished:
-        yield "The study is unfinished: run its script again to finish it."
-    if ranking.best.accuracy.count == 1:
-        yield "One seed gives no interval, and comparisons allow only for the choice of images."
-    smallest = ranking.smallest
-    if any(
-        x not in ranking.contenders for x in ranking.settings[: ranking.settings.index(smallest)]
-    ):
-        yield (
-            "The smallest network that is not clearly worse owes its place to a wide interval: "
-            "one with a higher mean is clearly worse. Raise --seeds before you rely on it."
-        )
-    causes = Counter(run.cause for run in ranking.runs if run.ending == "failed")
-    for cause, count in causes.most_common(3):
-        yield f"{count} of the runs failed: {cause}"
-
-
-def number(setting: Setting, name: str) -> float | None:
-    """A field's value, if it has a place on an axis."""
-    try:
-        return float(shown(setting.config, name))
-    except ValueError:
-        return None
 
 
 def _span(values: list[float] | list[int], form: str) -> str:

@@ -2,17 +2,31 @@
 
 from collections.abc import Iterable
 
-from digitlab.analysis.ranking import Ranking, Setting
-from digitlab.analysis.statistics import Estimate
-from digitlab.search.design import shown
+from digitlab.analysis.ranking import Finalist, Ranking
+from digitlab.analysis.records import shown
+from digitlab.analysis.statistics import Estimate, Gap
+
+WIDEST_MARGIN = 0.1
+
+Table = tuple[list[str], list[list[str]]]  # the header and the rows
+
+
+def is_erratic(value: Estimate) -> bool:
+    """Its interval is too wide to mean anything, so the range of its seeds is shown."""
+    margin = value.margin or 0
+    return margin > min(WIDEST_MARGIN, value.mean, max(1 - value.mean, WIDEST_MARGIN / 10))
 
 
 def percent(value: Estimate) -> str:
-    return f"{value.mean:.2%}{_margin(value)}"
+    if is_erratic(value):
+        return f"{value.mean:.2%} (seeds {value.lowest:.1%} to {value.highest:.1%})"
+    return f"{value.mean:.2%}" + ("" if value.margin is None else f" ± {100 * value.margin:.2f}")
 
 
-def points(value: Estimate) -> str:
-    return f"{100 * value.mean:.2f}{_margin(value)}"
+def points(gap: Gap) -> str:
+    if gap.low is None or gap.high is None or gap.low == gap.high:
+        return f"{100 * gap.mean:.2f}"
+    return f"{100 * gap.mean:.2f} ({100 * gap.low:.2f} to {100 * gap.high:.2f})"
 
 
 def listing(items: Iterable[str], most: int = 6) -> str:
@@ -22,14 +36,18 @@ def listing(items: Iterable[str], most: int = 6) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def name_of(setting: Setting, names: Iterable[str]) -> str:
+def name_of(finalist: Finalist, names: Iterable[str]) -> str:
     """A setting in words, by some of its fields."""
-    config = setting.config
+    config = finalist.config
     phrases = {
         "hidden": "{} hidden nodes",
+        "conv": "no convolution" if shown(config, "conv") == "none" else "{} channels",
         "epochs": "{} epochs",
         "backend": "the {} backend",
         "deskew": "deskewing" if config.deskew else "no deskewing",
+        "train_size": "{} training images".replace(
+            "{}", "all" if shown(config, "train_size") == "none" else "{}"
+        ),
     }
     return ", ".join(
         phrases.get(name, name.replace("_", " ") + " {}").format(shown(config, name))
@@ -37,61 +55,66 @@ def name_of(setting: Setting, names: Iterable[str]) -> str:
     )
 
 
-def leaderboard(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
-    """The header and the rows, best first."""
-    fields = columns(ranking)
-    has_rules = any(setting.rules for setting in ranking.settings + ranking.diverged)
-    header = [fields[0], *["rule"] * has_rules, "parameters", *fields[1:]]
-    header = [name.replace("_", " ") for name in header]
-    header += ["accuracy, 95%", "below best", "verdict", "seconds"]
+def names_of(finalists: list[Finalist], names: list[str]) -> str:
+    """Several settings in words: "397, 533 and 800 hidden nodes"."""
+    if names == ["hidden"]:
+        by_size = sorted(finalists, key=lambda x: x.parameters)
+        return f"{listing((shown(x.config, 'hidden') for x in by_size), 8)} hidden nodes"
+    brackets = "({})" if len(names) > 1 and len(finalists) > 1 else "{}"
+    return listing(brackets.format(name_of(x, names)) for x in finalists)
+
+
+def leaderboard(ranking: Ranking) -> Table:
+    """Best first, with the answer in the first columns, which a narrow screen shows."""
+    naming, fields = ranking.varied or ["hidden"], columns(ranking)
+    others = [name for name in fields if name not in naming]
+    has_rules = any(x.rules for x in ranking.settings + ranking.diverged)
+    header = [*naming, "accuracy, 95%", "verdict", "below best", *["rule"] * has_rules]
+    header += ["parameters", *others, "seeds", "seconds"]
     rows = []
-    for setting in ranking.settings + ranking.diverged:
-        first, *others = (shown(setting.config, name) for name in fields)
-        row = [first, *[", ".join(setting.rules)] * has_rules, f"{setting.parameters:,}", *others]
-        row.append(percent(setting.accuracy) if setting.runs else "")
-        row += [
-            points(setting.shortfall.seeds) if setting.shortfall else "",
-            _verdict(ranking, setting),
-        ]
-        rows.append([*row, f"{setting.mean('train_seconds'):.1f}" if setting.runs else ""])
-    return header, rows
+    for x in ranking.settings + ranking.diverged:
+        gap = ranking.gaps.get(x)
+        row = [shown(x.config, name) for name in naming]
+        row += [percent(x.accuracy) if x.runs else "", verdict(ranking, x)]
+        row += [points(gap) if gap and x is not ranking.best else ""]
+        row += [", ".join(x.rules)] * has_rules + [f"{x.parameters:,}"]
+        row += [shown(x.config, name) for name in others]
+        rows.append([*row, str(len(x.by_seed)), f"{x.train_seconds:.1f}" if x.runs else ""])
+    return [name.replace("_", " ") for name in header], rows
 
 
-def summary(ranking: Ranking, setting: Setting) -> dict[str, object]:
+def summary(ranking: Ranking, finalist: Finalist) -> dict[str, object]:
     """A leaderboard's row as plain values. `run_id` is its best seed, which would be registered."""
-    config, trained = setting.config, bool(setting.runs)
+    config, trained, gap = finalist.config, bool(finalist.runs), ranking.gaps.get(finalist)
+    fields = {name: getattr(config, name) for name in columns(ranking)}
     return {
-        "run_id": setting.best_run.id if trained else None,
-        **{name: getattr(config, name) for name in columns(ranking)},
-        "hidden": config.as_text()["hidden"],
+        "run_id": finalist.best_run.id if trained else None,
+        **{
+            k: config.as_text().get(k, "") if isinstance(x, tuple) else x for k, x in fields.items()
+        },
         "learning_rate": config.rate,
-        "rule": "; ".join(setting.rules),
-        "parameters": setting.parameters,
-        "seeds": len(setting.runs),
-        "diverged": len(setting.diverged),
-        "validation_accuracy": setting.best_run.score if trained else None,
-        "mean_validation_accuracy": setting.accuracy.mean if trained else None,
-        "margin": setting.accuracy.margin if trained else None,
-        "verdict": _verdict(ranking, setting),
-        "train_seconds": setting.mean("train_seconds") if trained else None,
+        "rule": "; ".join(finalist.rules),
+        "parameters": finalist.parameters,
+        "seeds": len(finalist.by_seed),
+        "diverged": len(finalist.diverged),
+        "validation_accuracy": finalist.best_run.score if trained else None,
+        "mean_validation_accuracy": finalist.accuracy.mean if trained else None,
+        "margin": finalist.accuracy.margin if trained else None,
+        "verdict": verdict(ranking, finalist),
+        "below_best": gap and gap.mean,
+        "below_best_low": gap and gap.low,
+        "below_best_high": gap and gap.high,
+        "train_seconds": finalist.train_seconds if trained else None,
     }
 
 
 def columns(ranking: Ranking) -> list[str]:
-    return list(
-        dict.fromkeys([*ranking.varied, "hidden", "learning_rate", "epochs", *ranking.tuned])
-    )
+    names = [*ranking.varied, "hidden", "learning_rate", "epochs", *ranking.tuned]
+    return list(dict.fromkeys(names))
 
 
-def _verdict(ranking: Ranking, setting: Setting) -> str:
-    if setting.diverged:
-        return (
-            f"diverged on {len(setting.diverged)} of {len(setting.diverged + setting.runs)} seeds"
-        )
-    if setting is ranking.best:
-        return "best"
-    return setting.shortfall.verdict if setting.shortfall else "no seed in common"
-
-
-def _margin(value: Estimate) -> str:
-    return "" if value.margin is None else f" ± {100 * value.margin:.2f}"
+def verdict(ranking: Ranking, finalist: Finalist) -> str:
+    if finalist.diverged:
+        unit = "runs" if ranking.outline.folds else "seeds"
+        return f"diverged on {len(finalist.diverged)} of {len(finalist.repeats)} {unit}"
+    return str(ranking.gaps[finalist].verdict)

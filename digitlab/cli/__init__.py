@@ -12,6 +12,7 @@ COMMANDS = {
     "train": "train one network as a tracked run",
     "runs": "list the studies, or one study's leaderboard",
     "report": "rebuild a study's report from its stored runs",
+    "compare": "give the paired difference of two studies or runs",
     "rerun": "train a stored run again and compare",
     "register": "register the best model and measure its test accuracy",
     "predict": "read the digits in pictures and data files",

@@ -16,14 +16,14 @@ from digitlab.cli.shell import add_json_option, print_json
 from digitlab.errors import DigitlabError
 
 if TYPE_CHECKING:
-    from digitlab.tracking.runs import Run
+    from digitlab.analysis.records import Run
     from digitlab.tracking.workspace import Workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", nargs="?", metavar="STUDY or RUN_ID", help="default: the latest study")
-    add("--smallest", action="store_true", help="take the smallest that is not clearly worse")
+    add("--smallest", action="store_true", help="take the smallest that is equivalent to the best")
     add("--force", action="store_true", help="move the champion alias in any case")
     add_json_option(parser)
     add_data_options(parser, default=None)
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
                 "version": version.number,
                 "champion": done.is_champion,
                 "test_accuracy": done.test_accuracy,
-                "validation_accuracy": chosen.metrics.get("validation_accuracy"),
+                "validation_accuracy": chosen.validation_accuracy,
                 "run_id": chosen.id,
                 "reason": done.reason,
             }
@@ -61,8 +61,7 @@ def run(args: argparse.Namespace) -> None:
 def _choose(
     workspace: "Workspace", source: str | None, smallest: bool
 ) -> tuple["Run", dict[str, str]]:
-    from digitlab.analysis.ranking import Ranking
-    from digitlab.tracking.runs import get_run
+    from digitlab.tracking.runs import get_run, load_ranking
     from digitlab.tracking.single import single_runs
     from digitlab.tracking.studies import find_study, list_studies
 
@@ -71,13 +70,13 @@ def _choose(
             raise DigitlabError("--smallest chooses within a study: give its name, not a run")
         return get_run(workspace, source), {}
     if source is None and not list_studies(workspace):
-        if trained := [run for run in single_runs(workspace) if "model_id" in run.tags]:
+        if trained := [run for run in single_runs(workspace) if run.model_id]:
             return trained[-1], {}
         raise DigitlabError("nothing to register: run `python studies/hidden_size.py` first")
     study = find_study(workspace, source)
     if not study.finished:
         raise DigitlabError(f"study {study.name} is unfinished: finish it, or name one of its runs")
-    ranking = Ranking(workspace, study)
+    ranking = load_ranking(workspace, study)
     setting = ranking.smallest if smallest else ranking.best
     return setting.best_run, {
         "study": study.name,

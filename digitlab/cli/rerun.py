@@ -22,15 +22,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from digitlab.tracking.origin import reload_data
-    from digitlab.tracking.runs import curve, get_run, network_of
+    from digitlab.tracking.runs import StoredDetails, get_run, network_of
     from digitlab.tracking.workspace import Workspace
     from digitlab.training.loop import train_evaluate
 
     stored = get_run(workspace := Workspace(), args.run_id)
     if stored.ending == "failed":
         raise DigitlabError(f"run {stored.id} failed, so it has nothing to compare: {stored.cause}")
-    dataset = reload_data(workspace, stored.tags, dataset_from(args) if args.data else None)
-    losses = curve(workspace, "train_loss", stored)
+    dataset = reload_data(workspace, stored.origin, dataset_from(args) if args.data else None)
+    losses = StoredDetails(workspace).curve(stored, "train_loss")
     pruned_at = len(losses) if stored.ending == "pruned" else None
     say(f"Training run {stored.id} again.")
     result = train_evaluate(stored.config, dataset, on_epoch=lambda x: x.number == pruned_at)
@@ -38,14 +38,14 @@ def run(args: argparse.Namespace) -> None:
     same = {
         "ending": result.ending == stored.ending,
         "losses": [epoch.train_loss for epoch in result.history] == losses,
-        "accuracy": result.validation_accuracy == stored.metrics.get("validation_accuracy"),
+        "accuracy": result.validation_accuracy == stored.validation_accuracy,
     }
-    if "model_id" in stored.tags:
+    if stored.model_id:
         old, new = network_of(workspace, stored), result.network
         pairs = zip(old.weights + old.biases, new.weights + new.biases, strict=True)
         same["weights"] = all((before == after).all() for before, after in pairs)
     matches = all(same.values())
-    accuracies = stored.metrics.get("validation_accuracy"), result.validation_accuracy
+    accuracies = stored.validation_accuracy, result.validation_accuracy
     if args.json:
         print_json({"matches": matches, "same": same, "validation_accuracies": accuracies})
     elif matches:

@@ -13,7 +13,7 @@ from digitlab.cli.shell import add_json_option, print_json, print_table, say
 from digitlab.data.spreadsheet import write_csv
 
 if TYPE_CHECKING:
-    from digitlab.tracking.runs import Run
+    from digitlab.analysis.records import Run
     from digitlab.tracking.workspace import Workspace
 
 
@@ -25,8 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.analysis.ranking import Ranking
     from digitlab.analysis.wording import leaderboard, summary
+    from digitlab.tracking.runs import load_ranking
     from digitlab.tracking.single import single_runs
     from digitlab.tracking.studies import find_study
     from digitlab.tracking.workspace import Workspace
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     elif singles := single_runs(workspace, args.study):
         records = [_single(run) for run in singles]
     else:
-        ranking = Ranking(workspace, find_study(workspace, args.study))
+        ranking = load_ranking(workspace, find_study(workspace, args.study))
         if not (args.csv or args.json):
             return print_table(*leaderboard(ranking))
         records = [summary(ranking, x) for x in ranking.settings + ranking.diverged]
@@ -54,19 +54,19 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _studies(workspace: "Workspace") -> list[dict[str, Any]]:
-    from digitlab.analysis.ranking import Ranking
+    from digitlab.tracking.runs import load_ranking
     from digitlab.tracking.single import RECIPES, SINGLE_RUNS, single_runs
     from digitlab.tracking.studies import list_studies
 
     rows: list[tuple[Any, ...]] = []
     for study in list_studies(workspace):
-        ranking = Ranking(workspace, study)
+        ranking = load_ranking(workspace, study)
         best = (ranking.best.label, ranking.best.accuracy.mean) if ranking.settings else ("", None)
-        state = "finished" if study.finished else "unfinished"
-        rows.append((study.name, study.design["data"], len(ranking.runs), state, *best))
+        state = "finished" if study.finished and not ranking.missing_groups else "unfinished"
+        rows.append((study.name, study.outline.data, len(ranking.runs), state, *best))
     for name in SINGLE_RUNS, RECIPES:
         if runs := single_runs(workspace, name):
-            data = ", ".join(sorted({run.tags["data"] for run in runs}))
+            data = ", ".join(sorted({run.origin.data for run in runs}))
             rows.append((name, data, len(runs), "single runs", "", None))
     names = "study", "data", "runs", "state", "best", "mean_validation_accuracy"
     return [dict(zip(names, row, strict=True)) for row in rows]
@@ -76,15 +76,13 @@ def _single(run: "Run") -> dict[str, Any]:
     settings = run.config.as_text()
     return {
         "run_id": run.id,
-        "data": run.tags["data"],
+        "data": run.origin.data,
         **{
             name: settings[name]
             for name in ("backend", "hidden", "learning_rate", "epochs", "seed")
         },
         "ending": run.ending,
-        **{
-            x: run.metrics.get(x) for x in ("validation_accuracy", "test_accuracy", "train_seconds")
-        },
+        **{x: getattr(run, x) for x in ("validation_accuracy", "test_accuracy", "train_seconds")},
     }
 
 

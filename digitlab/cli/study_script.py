@@ -3,7 +3,7 @@
 import argparse
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,14 @@ from digitlab.cli.shell import add_json_option, execute
 from digitlab.errors import DigitlabError
 
 if TYPE_CHECKING:
-    from digitlab.study import Study
+    from digitlab.report.report import Report
+    from digitlab.search.design import Design
+
+Runner = Callable[..., "Report"]  # takes the design, the data and the flags
+FLAGS = "quick", "backend", "trials", "seeds", "seed", "tolerance", "folds", "timeout", "name"
 
 
-def main(study: "Study", arguments: Sequence[str] | None) -> None:
+def main(study: "Design", run_study: Runner, arguments: Sequence[str] | None) -> None:
     script = sys.modules["__main__"]
     path = Path(getattr(script, "__file__", "study.py"))
     question = study.question or (script.__doc__ or "").strip().partition("\n")[0]
@@ -27,35 +31,38 @@ def main(study: "Study", arguments: Sequence[str] | None) -> None:
         f"{question}\nRun again, the study resumes, or shows its result without training.\n"
         f"\nexample:\n  {program} --quick\n  {program} --data digits --seeds 5"
     )
-    run = partial(_run, replace(study, question=question), path.parent)
+    run = partial(_run, partial(run_study, replace(study, question=question)), path.parent)
     execute(program, manual, partial(_configure, study), run, arguments)
 
 
-def _configure(study: "Study", parser: argparse.ArgumentParser) -> None:
+def _configure(study: "Design", parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--quick", action="store_true", help="a study of its own: 5,000 images, fewer trials")
     add("--backend", metavar="NAME", help="scratch, sklearn or keras")
     add("--hidden", nargs="+", metavar="SIZE", help="sizes to compare: 30,100; layers: 100x50")
     add("--trials", type=int, metavar="N", help=f"for each group (default: {study.trials})")
     add("--seeds", type=int, metavar="N", help=f"for each finalist (default: {study.seeds})")
+    add("--seed", type=int, metavar="N", help="run the study on another set of seeds")
+    hint = f"the loss of accuracy that counts as none (default: {study.tolerance:g})"
+    add("--tolerance", type=float, metavar="POINTS", help=hint)
+    add("--folds", type=int, metavar="K", help="cross-validate the finalists, for small datasets")
     add("--timeout", type=float, metavar="SECONDS", help="then go on to the finalists")
     add("--name", help=f"to store it under (default: from {study.name} and these flags)")
     add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
     add("--scheduler", metavar="tcp://HOST:PORT", help="train on a Dask cluster instead")
-    add("--storage", metavar="URL", help="keep Optuna's state in postgresql://USER@HOST/DATABASE")
+    add("--storage", metavar="URL", help="copy ended trials to this Optuna database")
     add_json_option(parser)
     add_data_options(parser)
 
 
-def _run(study: "Study", folder: Path, args: argparse.Namespace) -> None:
-    shared = "quick", "backend", "trials", "seeds", "timeout", "name", "workers", "storage"
+def _run(run_study: Runner, folder: Path, args: argparse.Namespace) -> None:
     try:
-        report = study.run(
+        report = run_study(
             dataset_from(args),
             hidden=args.hidden and _sizes(args.hidden),
             scheduler=args.scheduler,
             near=folder,
-            **{name: getattr(args, name) for name in shared},
+            **{name: getattr(args, name) for name in (*FLAGS, "workers", "storage")},
         )
     except KeyboardInterrupt:
         raise KeyboardInterrupt(

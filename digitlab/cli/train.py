@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
         print_json({"run_id": stored.id, **{name: getattr(result, name) for name in figures}})
     if result.ending == "diverged":
         raise DigitlabError(
-            f"run {stored.id} {stored.cause} at learning rate {config.rate:g}: lower it"
+            f"run {stored.id} {stored.cause}: lower the learning rate from {config.rate:g}"
         )
     if not args.json:
         _show_result(result)

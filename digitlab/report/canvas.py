@@ -1,11 +1,13 @@
 """The look that all figures share. No pyplot, so a notebook's own plots are left alone."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from digitlab.data.atomic import atomic_write
@@ -15,10 +17,18 @@ SIGNATURE = "digitlab"
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#6b7280"
 COLOURS = BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9"  # Okabe and Ito's
 
+# Fonts that the usual systems have for the scripts which Matplotlib's own font lacks.
+WIDE_FONTS = re.compile(
+    "CJK|Source Han|WenQuanYi|YaHei|SimHei|PingFang|Hiragino|Heiti|Malgun|Yu Gothic|"
+    "Arial Unicode|Droid Sans Fallback|Nirmala"
+)
+
 
 @contextmanager
 def styled() -> Iterator[None]:
+    installed = sorted({font.name for font in font_manager.fontManager.ttflist})
     style = {
+        "font.family": ["DejaVu Sans", *filter(WIDE_FONTS.search, installed)][:4],
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.axisbelow": True,

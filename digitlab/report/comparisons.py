@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,42 +10,49 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from digitlab.analysis.findings import number
-from digitlab.analysis.ranking import Ranking, Setting
-from digitlab.analysis.wording import name_of
+from digitlab.analysis.ranking import Finalist, Ranking
+from digitlab.analysis.records import number
+from digitlab.analysis.wording import is_erratic, name_of
 from digitlab.report.canvas import BLUE, COLOURS, GREY, ORANGE, new_figure
 
 ACCURACY = "validation accuracy (%)"
-TITLES = {"hidden": "hidden nodes"}
-FAR_BELOW = 12  # points under the best, past which a setting would squash the rest of a plot
+TITLES = {"hidden": "hidden nodes", "train_size": "training images"}
+WIDE = 12  # points of accuracy; a wider span is drawn on the logarithm of the error
+LOG_TICKS = 10, 50, 70, 80, 90, 95, 97, 98, 99, 99.5, 100
 
 
 def accuracy(ranking: Ranking) -> Figure:
     """Along the last varied field if that is a number, else as a list."""
-    settings = ranking.settings + ranking.diverged
-    values = {number(x, ranking.varied[-1]) for x in settings} if ranking.varied else {None}
+    finalists = ranking.settings + ranking.diverged
+    values = {_place(ranking, x) for x in finalists} if ranking.varied else {None}
     return _side_by_side(ranking) if None in values or len(values) < 3 else _along_axis(ranking)
 
 
 def pareto(ranking: Ranking) -> Figure:
-    axes = (figure := new_figure()).subplots()
-    scored = [run for run in ranking.trials if run.score is not None]
-    if scored and not ranking.varied:
-        sizes = [run.metrics["parameters"] for run in scored]
-        scores = [100 * run.metrics["validation_accuracy"] for run in scored]
-        axes.plot(sizes, scores, ".", color=GREY, alpha=0.5, label="tuning trial, one seed")
-    settings = sorted(ranking.settings, key=lambda x: (x.parameters, -x.accuracy.mean))
-    _error_bars(axes, [x.parameters for x in settings], settings, fmt="o", label="finalist")
-    front: list[Setting] = []
-    for setting in settings:
-        if not front or setting.accuracy.mean > front[-1].accuracy.mean:
-            front.append(setting)
-    places = [x.parameters for x in front], [100 * x.accuracy.mean for x in front]
-    axes.step(*places, "D-", where="post", color=ORANGE, zorder=3, label="Pareto front")
-    axes.set(xlabel="parameters", ylabel=ACCURACY)
-    _scale(axes)
-    _zoom(axes, ranking)
-    axes.legend(loc="lower right")
+    """Accuracy against size, and beside it against training time."""
+    left, right = (figure := new_figure()).subplots(1, 2, sharey=True)
+    kinds: dict[str, list[Finalist]] = defaultdict(list)
+    for x in ranking.settings:
+        kinds[name_of(x, ["conv"]) if "conv" in ranking.varied else "finalist"].append(x)
+    trials = [] if ranking.varied else [run for run in ranking.trials if run.score is not None]
+    for axes, cost in (left, "parameters"), (right, "train_seconds"):
+        if trials:
+            places = [getattr(x, cost) for x in trials], [100 * (x.score or 0) for x in trials]
+            axes.plot(*places, ".", color=GREY, alpha=0.5, label="tuning trial, one seed")
+        for (kind, members), colour in zip(sorted(kinds.items()), cycle(COLOURS)):
+            costs = [getattr(x, cost) for x in members]
+            _error_bars(axes, costs, members, fmt="o", color=colour, label=kind)
+        front: list[Finalist] = []
+        for x in sorted(ranking.settings, key=lambda x: (getattr(x, cost), -x.accuracy.mean)):
+            if not front or x.accuracy.mean > front[-1].accuracy.mean:
+                front.append(x)
+        places = [getattr(x, cost) for x in front], [100 * x.accuracy.mean for x in front]
+        axes.step(*places, where="post", color=GREY, linewidth=1, label="Pareto front")
+        _scale_x(axes, every=(1,) if axes is left else (1, 3))
+    left.set(xlabel="parameters", ylabel=ACCURACY)
+    right.set(xlabel="training time (s)")
+    _scale_y(left)
+    figure.legend(*left.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
 
@@ -68,24 +76,25 @@ def curves(ranking: Ranking) -> Figure:
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     left.set(xlabel="epoch", ylabel="accuracy (%)")
     right.set(xlabel="epoch", ylabel="loss", ylim=(0, None))
+    _scale_y(left)
     figure.legend(loc="outside upper center", ncols=2, fontsize=10)
     return figure
 
 
 def search_history(ranking: Ranking) -> Figure:
     axes = (figure := new_figure()).subplots()
-    measured = [run for run in ranking.trials if "validation_accuracy" in run.metrics]
-    for pruned, marker, colour in (False, "o", BLUE), (True, "x", GREY):
-        if runs := [run for run in measured if (run.ending == "pruned") == pruned]:
-            numbers = [int(run.tags["trial"]) for run in runs]
-            scores = [100 * run.metrics["validation_accuracy"] for run in runs]
-            axes.plot(
-                numbers, scores, marker, color=colour, label="pruned" if pruned else "complete"
-            )
+    for ending, marker, colour in ("complete", "o", BLUE), ("pruned", "x", GREY):
+        trials = [
+            (run.role.trial, 100 * run.validation_accuracy)
+            for run in ranking.trials
+            if run.role and run.validation_accuracy and (run.score is None) == (ending == "pruned")
+        ]
+        if trials:
+            axes.plot(*zip(*trials, strict=True), marker, color=colour, label=ending)
     axes.set(xlabel="trial", ylabel=ACCURACY)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    _zoom(axes, ranking)
-    axes.legend(loc="lower right")
+    _scale_y(axes)
+    figure.legend(loc="outside upper center", ncols=2)
     return figure
 
 
@@ -94,37 +103,53 @@ def importance(shares: dict[str, float]) -> Figure:
     bars = axes.barh(list(shares), [100 * share for share in shares.values()], color=BLUE)
     axes.bar_label(bars, fmt="%.0f%%", padding=3)
     axes.invert_yaxis()
-    axes.set(xlabel="share of the variance in accuracy (%)")
+    axes.set(xlabel="relative importance (%), scaled to add up to 100")
     return figure
 
 
 def _along_axis(ranking: Ranking) -> Figure:
-    axes = (figure := new_figure(8, 4.6)).subplots()
+    figure, finalists = new_figure(8, 4.6), ranking.settings + ranking.diverged
+    # What diverged has no accuracy, so it gets a strip of its own below the scale.
+    if any(x.diverged for x in finalists):
+        axes, strip = figure.subplots(2, sharex=True, height_ratios=[9, 1])
+        strip.set_yticks([0.5], ["diverged"])
+        strip.set_ylim(0, 1)
+        strip.grid(False, axis="y")
+    else:
+        axes = strip = figure.subplots()
     *others, field = ranking.varied
-    lines: dict[str, list[tuple[Any, Setting]]] = defaultdict(list)
-    for setting in ranking.settings + ranking.diverged:
-        lines[name_of(setting, others)].append((number(setting, field), setting))
+    lines: dict[str, list[Finalist]] = defaultdict(list)
+    for x in sorted(finalists, key=lambda x: _place(ranking, x)):
+        lines[name_of(x, others)].append(x)
     for index, (name, line) in enumerate(sorted(lines.items())):
-        colour, height = COLOURS[index % len(COLOURS)], 0.04 + 0.06 * index
-        line.sort(key=lambda point: point[0])
-        trained = [point for point in line if point[1].runs]
-        places, settings = [x for x, _ in trained], [x for _, x in trained]
-        _error_bars(axes, places, settings, fmt="o-", color=colour, label=name or None)
-        if lost := [place for place, setting in line if setting.diverged]:
-            look: Any = {
-                "transform": axes.get_xaxis_transform(),
-                "color": colour,
-                "markeredgewidth": 2,
-            }
-            axes.plot(lost, [height] * len(lost), "x", label=f"{name} diverged".strip(), **look)
-    best: Any = number(ranking.best, field), 100 * ranking.best.accuracy.mean
-    axes.plot(*best, "o", markersize=13, color="none", markeredgecolor="black", label="best")
-    axes.set(xlabel=TITLES.get(field, field.replace("_", " ")), ylabel=ACCURACY)
-    _scale(axes)
-    _zoom(axes, ranking)
-    _mark_rules(axes, ranking, field)
+        colour, trained = COLOURS[index % len(COLOURS)], [x for x in line if x.runs]
+        places = [_place(ranking, x) for x in trained]
+        _error_bars(axes, places, trained, fmt="o-", color=colour, label=name or None)
+        if lost := [_place(ranking, x) for x in line if x.diverged]:
+            strip.plot(lost, [(index + 0.5) / len(lines)] * len(lost), "x", color=colour, mew=2)
+    tied = ranking.contenders
+    axes.plot(
+        [_place(ranking, x) for x in tied],
+        [100 * x.accuracy.mean for x in tied],
+        "o",
+        markersize=13,
+        color="none",
+        markeredgecolor="black",
+        label="best" if len(tied) == 1 else "too close to name a winner",
+    )
+    strip.set_xlabel(TITLES.get(field, field.replace("_", " ")))
+    axes.set_ylabel(ACCURACY)
+    _scale_x(axes)
+    _scale_y(axes)
+    _mark_rules(axes, ranking)
     figure.legend(loc="outside upper center", ncols=3, fontsize=10)
     return figure
+
+
+def _place(ranking: Ranking, finalist: Finalist) -> Any:
+    """Its value of the last varied field."""
+    value, everything = number(finalist.config, ranking.varied[-1]), ranking.outline.training_images
+    return min(value or everything, everything) if ranking.varied[-1] == "train_size" else value
 
 
 def _side_by_side(ranking: Ranking) -> Figure:
@@ -132,24 +157,22 @@ def _side_by_side(ranking: Ranking) -> Figure:
     figure = new_figure(8, 1.2 + 0.5 * len(settings))
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
     rows = range(len(settings))
-    means, margins = _means(settings)
+    means, margins = _bars(settings)
     left.errorbar(means, rows, xerr=margins, fmt="o", color=BLUE, capsize=3)
     left.set_yticks(rows, [_short_name(ranking, setting) for setting in settings])
     left.set(xlabel=ACCURACY, ylim=(len(settings) - 0.5, -0.5))
     left.xaxis.set_major_locator(MaxNLocator(5))
-    bars = right.barh(
-        rows, [setting.mean("train_seconds") for setting in settings], 0.5, color=GREY
-    )
+    bars = right.barh(rows, [setting.train_seconds for setting in settings], 0.5, color=GREY)
     right.bar_label(bars, fmt="%.1f", padding=3)
     right.set(xlabel="training time (s)")
     return figure
 
 
-def _mark_rules(axes: Axes, ranking: Ranking, field: str) -> None:
+def _mark_rules(axes: Axes, ranking: Ranking) -> None:
     places: dict[str, list[Any]] = defaultdict(list)
     for setting in ranking.settings if len(ranking.varied) == 1 else ():
         for rule in setting.families:
-            places[rule].append(number(setting, field))
+            places[rule].append(_place(ranking, setting))
     names: dict[tuple[float, float], list[str]] = defaultdict(list)
     for rule, values in places.items():
         names[min(values), max(values)].append(rule[:30])
@@ -159,34 +182,47 @@ def _mark_rules(axes: Axes, ranking: Ranking, field: str) -> None:
         axes.annotate(", ".join(rules), (low, 0.14), (-13, 0), axes.get_xaxis_transform(), **look)
 
 
-def _short_name(ranking: Ranking, setting: Setting) -> str:
+def _short_name(ranking: Ranking, setting: Finalist) -> str:
     if ranking.varied:
         return name_of(setting, ranking.varied)
     return f"{ranking.settings.index(setting) + 1}. {name_of(setting, ['hidden'])}"
 
 
-def _means(settings: Sequence[Setting]) -> tuple[list[float], list[float]]:
-    found = [setting.accuracy for setting in settings]
-    return [100 * x.mean for x in found], [100 * (x.margin or 0) for x in found]
+def _bars(finalists: Sequence[Finalist]) -> tuple[np.ndarray, np.ndarray]:
+    """The means, and how far each bar reaches down and up: as the table has it."""
+    rows = [
+        (x.mean, x.mean - x.lowest, x.highest - x.mean)
+        if is_erratic(x)
+        else (x.mean, x.margin or 0, min(x.margin or 0, 1 - x.mean))
+        for x in (finalist.accuracy for finalist in finalists)
+    ]
+    table = 100 * np.reshape(rows, (-1, 3)).T.clip(0)
+    return table[0], table[1:]
 
 
-def _error_bars(axes: Axes, places: list[Any], settings: list[Setting], **look: Any) -> None:
-    """A point below the plot gets no bar, since the bar alone would reach into it."""
-    means, margins = _means(settings)
-    floor = max(means, default=0) - FAR_BELOW
-    margins = [margin * (mean > floor) for mean, margin in zip(means, margins, strict=True)]
-    axes.errorbar(places, means, margins, capsize=2, markersize=4, **{"color": BLUE, **look})
+def _error_bars(axes: Axes, places: list[Any], finalists: list[Finalist], **look: Any) -> None:
+    axes.errorbar(places, *_bars(finalists), capsize=2, markersize=4, **look)
 
 
-def _scale(axes: Axes) -> None:
+def _scale_x(axes: Axes, every: tuple[int, ...] = (1, 3)) -> None:
     low, high = axes.dataLim.intervalx
     if low > 0 and high > 8 * low:
         axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_locator(LogLocator(subs=every if high > 30 * low else (1, 3)))
         axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.10g}"))
 
 
-def _zoom(axes: Axes, ranking: Ranking) -> None:
-    (low, high), best = axes.get_ylim(), 100 * ranking.best.accuracy.mean
-    axes.set_ylim(max(low, best - FAR_BELOW), min(high, best + FAR_BELOW / 8, 100.2))
+def _scale_y(axes: Axes) -> None:
+    """Show every point, without letting poor ones squash the good ones."""
+    low, high = axes.dataLim.intervaly
+    if high - low > WIDE and high > 80:
+        axes.set_yscale("function", functions=(_stretch, lambda y: 100.5 - np.exp(-y)))
+        axes.set_yticks(LOG_TICKS, [f"{tick:g}" for tick in LOG_TICKS])
+        axes.set_ylim(100.5 - 1.1 * (100.5 - low), 100.5 - 0.85 * (100.5 - high))
+
+
+def _stretch(accuracy: Any) -> Any:
+    return -np.log(np.maximum(100.5 - accuracy, 1e-3))

@@ -1,118 +1,151 @@
 """The one process that decides and records. Workers only train."""
 
-import itertools
+import functools
 import math
+import queue
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from functools import partial
+from contextlib import contextmanager
+from dataclasses import replace
 
+from tqdm import tqdm
+
+from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
+from digitlab.search.behaviour import Behaviour
 from digitlab.search.design import Design
+from digitlab.search.jobs import Job
 from digitlab.search.journal import Journal
-from digitlab.search.plan import Job, Plan
-from digitlab.search.progress import Progress
-from digitlab.search.proposals import should_prune
-from digitlab.search.workers import Workers
-from digitlab.tracking.runs import Recorder, Run, curve, find_runs
-from digitlab.tracking.studies import STATE, OpenStudy
-from digitlab.training.loop import Epoch, Failure, Result
+from digitlab.search.plan import Plan
+from digitlab.search.workers import OTHER_CODE, Order, Outcome, Workers
+from digitlab.tracking.runs import Recorder, StoredDetails, find_runs
+from digitlab.tracking.studies import OpenStudy
+from digitlab.training.loop import Failure
 
 PATIENCE = 4  # a study stops if this many trials fail before any succeeds
+LOG_SECONDS = 10  # between progress lines, where they can't overwrite each other
 
 
 class Coordinator:
     def __init__(
-        self, design: Design, dataset: Dataset, study: OpenStudy, storage: str | None
+        self,
+        design: Design,
+        dataset: Dataset,
+        study: OpenStudy,
+        behaviour: Behaviour,
+        storage: str | None,
     ) -> None:
-        workspace = study.workspace
-        self.study, self.recorder = study, Recorder(workspace, study.id, dataset)
-        self.runs = [run for run in find_runs(workspace, study.id) if "phase" in run.tags]
-        self.plan = Plan(
-            design, dataset, self.runs, partial(curve, workspace, "validation_accuracy")
+        workspace, self.study, self.behaviour = study.workspace, study, behaviour
+        self.folds = design.folds
+        self.recorder = functools.cache(
+            lambda fold: Recorder(
+                workspace, study.id, replace(dataset, fold=fold) if fold else dataset
+            )
         )
+        self.runs = [run for run in find_runs(workspace, study.id) if run.role]
+        self.plan = Plan(design, dataset, self.runs, StoredDetails(workspace))
         self.journal = Journal(design, dataset, study, storage, self.runs)
         self.succeeded = any(run.score is not None for run in self.runs)
         self.lost: list[Run] = []  # since this start
-        self.running: dict[int, Job] = {}
-        self.numbers = itertools.count()
+        self.running = 0
+        self.ended: queue.SimpleQueue[tuple[Job, Outcome]] = queue.SimpleQueue()
 
     def run(self, make_workers: Callable[[], Workers], timeout: float | None) -> None:
         """Train what is left. After `timeout` seconds only finalists are started."""
         if first := self.plan.next_job():
-            self.study.tag(STATE, "unfinished")
-            with (
-                closing(make_workers()) as workers,
-                closing(Progress(self.plan, self.study.name)) as line,
-            ):
-                self._start(workers, first)
-                self._work(workers, line, time.monotonic() + (timeout or math.inf))
+            self.study.mark(finished=False)
+            self.workers, self.deadline = make_workers(), time.monotonic() + (timeout or math.inf)
+            self._start(first)
+            with _interrupt_deferred() as interrupted, self._progress_bar() as bar:
+                while self.running:
+                    self._step(interrupted, bar)
         if not self.succeeded:
             raise self._nothing_trained()
-        self.study.tag(STATE, "finished")
+        self.study.mark(finished=True, former_finalists=self.plan.former_finalists)
 
-    def _work(self, workers: Workers, progress: Progress, deadline: float) -> None:
-        with _interrupt_deferred() as interrupted:
-            while self.running:
-                if time.monotonic() > deadline:
-                    self.plan.end_tuning()
-                self.study.beat()
-                ended = self._listen(workers)
-                if not interrupted.is_set():
-                    self._fill(workers)  # first, so that no worker waits for the recording
-                for job, outcome in ended:
-                    self._record(job, outcome, workers)
-                    progress.advance(job)
-                if interrupted.is_set():
-                    raise KeyboardInterrupt
-                if not self.succeeded and self._is_hopeless():
-                    raise self._nothing_trained()
-                self._fill(workers)
+    def _step(self, interrupted: threading.Event, bar: tqdm) -> None:
+        if time.monotonic() > self.deadline:
+            self.plan.tuning.stop()
+        self.study.beat()
+        ended = self._receive()
+        if not interrupted.is_set():
+            self._fill()  # first, so that no worker waits for the recording
+        for job, outcome in ended:
+            self._record(job, outcome)
+            bar.total = len(self.runs) + self.plan.left
+            bar.update()
+            self.study.show_progress(len(self.runs), bar.total)
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        if not self.succeeded and self._is_hopeless():
+            raise self._nothing_trained()
+        self._fill()
 
-    def _listen(self, workers: Workers) -> list[tuple[Job, Result | Failure]]:
-        ended = []
-        for number, news in workers.receive(timeout=0.1):
-            if (job := self.running.get(number)) is None:
-                continue
-            if not isinstance(news, Epoch):
-                ended.append((self.running.pop(number), news))
-            elif job.judge and news.number > job.epochs_seen:  # a job run anew repeats its epochs
-                job.epochs_seen, accuracy = news.number, news.validation_accuracy or 0
-                if should_prune(job.judge, news.number, job.config.epochs, accuracy):
-                    workers.prune(number)
+    def _receive(self) -> list[tuple[Job, Outcome]]:
+        try:
+            ended = [self.ended.get(timeout=0.1)]
+        except queue.Empty:
+            return []
+        ended += [self.ended.get() for _ in range(self.ended.qsize())]
+        self.running -= len(ended)
         return ended
 
-    def _fill(self, workers: Workers) -> None:
-        while len(self.running) < workers.capacity() and (job := self.plan.next_job()):
-            self._start(workers, job)
+    def _fill(self) -> None:
+        capacity = self.workers.capacity(look_ahead=self.deadline == math.inf)
+        while self.running < capacity and (job := self.plan.next_job()):
+            self._start(job)
 
-    def _start(self, workers: Workers, job: Job) -> None:
-        self.running[number := next(self.numbers)] = job
-        workers.start(number, job.config)
+    def _start(self, job: Job) -> None:
+        self.running += 1
+        order = Order(job.config, self.behaviour, self._fold(job), job.pruning)
+        self.workers.start(order, lambda outcome: self.ended.put((job, outcome)))
 
-    def _record(self, job: Job, outcome: Result | Failure, workers: Workers) -> None:
-        tags = {**job.tags, "mlflow.parentRunId": self.study.parent_id}
-        run = self.recorder.record(outcome, job.name, tags)
+    def _fold(self, job: Job) -> tuple[int, int] | None:
+        return (job.fold, self.folds) if job.fold is not None and self.folds else None
+
+    def _record(self, job: Job, outcome: Outcome) -> None:
+        if isinstance(outcome, Failure) and outcome.cause.startswith(OTHER_CODE):
+            raise DigitlabError(
+                f"a worker can't be used: {outcome.cause}. "
+                "Give all machines the same code, and run the study again."
+            )
+        recorder = self.recorder(self._fold(job))
+        self.runs.append(run := recorder.record(outcome, job.name, job.role, self.study.parent_id))
         self.journal.add(run)
         self.succeeded |= run.score is not None
-        if "cause" in run.tags:
+        if run.cause:
             self.lost.append(run)
         if isinstance(outcome, Failure):
-            print(f"\n{job.name} failed: {run.cause}", file=sys.stderr)
+            tqdm.write(f"{job.name} failed: {run.cause}", sys.stderr)
             if outcome.lost_worker and not job.retried:
                 job.retried = True
-                self._start(workers, job)
+                self._start(job)
                 return
         self.plan.finish(job, run)
 
+    def _progress_bar(self) -> tqdm:
+        in_place = sys.stderr.isatty() or "ipykernel" in sys.modules
+        shape = "{desc}: {n} of {total} runs |{bar:20}| {elapsed}, about {remaining} left"
+        return tqdm(
+            desc=self.study.name,
+            initial=len(self.runs),
+            total=len(self.runs) + self.plan.left,
+            bar_format=shape if in_place else "{desc}: {n} of {total} runs in {elapsed}\n",
+            mininterval=0.1 if in_place else LOG_SECONDS,
+            miniters=1,
+            smoothing=0,
+        )
+
     def _is_hopeless(self) -> bool:
         # Divergence is cheap, and may be what a study looks for: every group gets its turn first.
-        errors = sum(run.ending == "failed" for run in self.lost)
-        return errors >= PATIENCE or len(self.lost) >= 2 * max(len(self.plan.groups), PATIENCE)
+        errors, design = sum(run.ending == "failed" for run in self.lost), self.plan.design
+        turns = max(self.plan.outline.groups, PATIENCE)
+        turns *= 2 if design.tune else design.seeds * (design.folds or 1)
+        return errors >= PATIENCE or len(self.lost) >= turns
 
     def _nothing_trained(self) -> DigitlabError:
         last = (self.lost or self.runs)[-1]

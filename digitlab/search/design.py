@@ -5,68 +5,93 @@ import itertools
 import json
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from optuna.distributions import BaseDistribution, CategoricalDistribution, distribution_to_json
+from optuna.distributions import BaseDistribution, distribution_to_json
+from optuna.pruners import BasePruner, MedianPruner
+from optuna.samplers import BaseSampler, GridSampler
 
+from digitlab.analysis.records import TOLERANCE, Outline, Range, label, setting_key
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
 
+LIMITS = {"trials": 100_000, "seeds": 400, "finalists": 100}
+MOST_GROUPS, MOST_FOLDS = 2_000, 20
+
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """One combination of the varied values. Each is tuned apart, on the same budget."""
+    """One combination of the varied values, with the space that is searched for it."""
 
     label: str
     config: Config
     rules: tuple[str, ...]  # the rules of thumb that gave it
+    space: dict[str, BaseDistribution]
+
+    @cached_property
+    def space_json(self) -> dict[str, str]:
+        return {name: distribution_to_json(each) for name, each in self.space.items()}
+
+    @cached_property
+    def ranges(self) -> dict[str, Range]:
+        return {name: Range.from_json(text) for name, text in self.space_json.items()}
 
 
 @dataclass(frozen=True)
 class Design:
+    """docs/writing-a-study.md describes each field."""
+
     name: str
     base: Config = field(default_factory=Config)
     vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # values or rules to compare
-    tune: Mapping[str, BaseDistribution] = field(default_factory=dict)  # searched in each group
-    trials: int = 6  # for each group
-    seeds: int = 3  # fresh ones, for each finalist
+    tune: Mapping[str, BaseDistribution | Callable[[Config], Any]] = field(default_factory=dict)
+    trials: int = 6  # for each group; groups of nearly the same size share them
+    seeds: int = 3  # fresh ones for each finalist, and as many again while its verdict is open
     finalists: int = 1  # of each group
     prune: bool = False
     start: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # values or rules tried first
     question: str = ""  # the report's title
+    sampler: BaseSampler | None = None
+    pruner: BasePruner | None = None
+    tolerance: float = TOLERANCE
+    folds: int | None = None
 
     def check(self, dataset: Dataset) -> list[Config]:
-        """Refuse a design that can't run. Return the configs at the corners of its space."""
-        if not self.name.strip() or len(self.name) > 200:
-            raise DigitlabError(f"a study can't be named {self.name!r}: use 1 to 200 characters")
-        for name in "trials", "seeds", "finalists":
-            if (count := getattr(self, name)) < 1:
-                raise DigitlabError(f"{name} can't be {count}: give at least 1")
+        """Refuse a design that can't run. Return the configs at the edges of its space."""
+        self._check_fields(dataset)
         if both := self.vary.keys() & self.tune.keys():
             raise DigitlabError(f"{both.pop()} is both varied and tuned: choose one")
         if not self.base.hold_out or {"seed", "hold_out"} & {*self.vary, *self.tune}:
             raise DigitlabError("a study sets seed and hold_out itself: leave them out")
-        extremes = [{name: x} for name, each in self.tune.items() for x in _extremes(name, each)]
         for name, values in self.starting_values(dataset).items():
             if name not in self.tune or not values:
                 raise DigitlabError(f"start has {name}: tune it too, and give it some values")
-        groups = self.groups(dataset)
-        return [group.config.replace(**change) for group in groups for change in extremes or [{}]]
+        return [
+            group.config.replace(**change)
+            for group in self.groups(dataset)
+            for change in _extremes(group.ranges) or [{}]
+        ]
 
     def groups(self, dataset: Dataset) -> list[Group]:
         """Values that come out equal are merged, and keep the names of all their rules."""
         axes = [
             [(name, *x) for x in _resolve(name, self.vary[name], dataset)] for name in self.vary
         ]
+        if (count := math.prod(map(len, axes))) > MOST_GROUPS:
+            raise DigitlabError(f"vary gives {count:,} groups: the limit is {MOST_GROUPS:,}")
         rules: dict[Config, list[str]] = {}
         for combination in itertools.product(*axes):
             config = self.base.replace(**{name: value for name, value, _ in combination})
             known = rules.setdefault(config, [])
             known += [rule for _, _, rule in combination if rule and rule not in known]
-        return [Group(label(config, self.vary), config, tuple(x)) for config, x in rules.items()]
+        return [
+            Group(label(config, self.vary), config, tuple(names), self._space(config))
+            for config, names in rules.items()
+        ]
 
     def starting_values(self, dataset: Dataset) -> dict[str, list[Any]]:
         return {
@@ -74,46 +99,101 @@ class Design:
             for name, values in self.start.items()
         }
 
+    @property
+    def chosen_pruner(self) -> BasePruner | None:
+        return self.pruner or (MedianPruner(4, n_warmup_steps=3) if self.prune else None)
+
     def identity(self, dataset: Dataset) -> str:
-        """Equal only where trials can be compared. More trials or seeds change nothing."""
+        """Equal only for the same search. More trials or seeds change nothing."""
+        groups = sorted(self.groups(dataset), key=lambda group: setting_key(group.config))
         facts = {
-            "groups": sorted(setting_key(group.config) for group in self.groups(dataset)),
+            "groups": [setting_key(group.config) for group in groups],
             "seed": self.base.seed,
             "varied": list(self.vary),
-            "tuned": {name: distribution_to_json(each) for name, each in self.tune.items()},
+            "tuned": groups[0].space_json,
             "start": self.starting_values(dataset),
             "prune": self.prune,
             "data": [dataset.fingerprint, dataset.training_limit],
         }
+        # What format 1 lacked counts only where it is used, so its studies keep their identity.
+        later = {
+            "spaces": [x.space_json for x in groups if x.space != groups[0].space],
+            "sampler": self.sampler and _describe(self.sampler),
+            "pruner": self.pruner and _describe(self.pruner),
+            "folds": self.folds,
+        }
+        facts |= {name: value for name, value in later.items() if value}
         text = json.dumps(facts, sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
-    def description(self, dataset: Dataset) -> dict[str, Any]:
-        """What a report needs to know besides the runs."""
-        return {
-            "question": self.question[:300],
-            "varied": list(self.vary),
-            "tuned": {name: distribution_to_json(each) for name, each in self.tune.items()},
-            "finalists": self.finalists,
-            "data": dataset.name,
-            "training_images": len(dataset.training_rows()),
-            "validation_images": len(dataset.validation_rows),
-        }
+    def outline(self, dataset: Dataset) -> Outline:
+        groups, pruner = self.groups(dataset), self.chosen_pruner
+        training, validation = len(dataset.training_rows()), len(dataset.validation_rows)
+        if self.folds:
+            validation = len(dataset.train)
+            training = min(validation - validation // self.folds, dataset.training_limit or 10**9)
+        return Outline(
+            question=self.question[:300],
+            varied=list(self.vary),
+            tuned=groups[0].space_json,
+            finalists=self.finalists,
+            data=dataset.name,
+            training_images=training,
+            validation_images=validation,
+            groups=len(groups),
+            seeds=self.seeds,
+            tolerance=self.tolerance,
+            folds=self.folds,
+            sampler=type(self.sampler).__name__ if self.sampler else "SurfaceSampler",
+            pruner=type(pruner).__name__ if pruner else "",
+        )
+
+    def _check_fields(self, dataset: Dataset) -> None:
+        if not self.name.strip() or len(self.name) > 200:
+            raise DigitlabError(f"a study can't be named {self.name!r}: use 1 to 200 characters")
+        counts = [(name, getattr(self, name), 1, most) for name, most in LIMITS.items()]
+        if self.folds is not None:
+            counts.append(("folds", self.folds, 2, min(MOST_FOLDS, len(dataset.train) // 2)))
+        for name, count, least, most in counts:
+            if not (isinstance(count, numbers.Integral) and least <= int(count) <= most):
+                raise DigitlabError(f"{name} can't be {count}: give {least} to {most:,}")
+        if not 0 <= self.tolerance < 100:
+            raise DigitlabError(f"tolerance can't be {self.tolerance}: give points, from 0 to 100")
+        if self.prune not in (True, False):
+            raise DigitlabError("prune is True or False: give an Optuna pruner as pruner=")
+        for name, kind in ("sampler", BaseSampler), ("pruner", BasePruner):
+            if not isinstance(given := getattr(self, name), kind | None):
+                raise DigitlabError(f"{name} can't be {given!r}: give one from optuna.{name}s")
+
+    def _space(self, config: Config) -> dict[str, BaseDistribution]:
+        space = {}
+        for name, each in self.tune.items():
+            try:
+                space[name] = found = each(config) if callable(each) else each
+            except Exception as error:
+                raise DigitlabError(f"the range of {name} failed: {error!r}") from error
+            if not isinstance(found, BaseDistribution):
+                raise DigitlabError(
+                    f"{name} is tuned over {found!r}: give an Optuna distribution, "
+                    "such as FloatDistribution(0.01, 1, log=True)"
+                )
+            if any(isinstance(x, tuple | list) for x in getattr(found, "choices", ())):
+                raise DigitlabError(
+                    f'Optuna stores only plain choices: give {name} as text, like "100x50"'
+                )
+        return space
 
 
-def setting_key(config: Config) -> str:
-    """Equal for configs that differ only in their seed."""
-    return json.dumps({**config.identity(), "seed": ""}, sort_keys=True)
+def _describe(thing: object) -> list[object]:
+    """A sampler or pruner by its class, and its grid if it has one."""
+    is_grid = isinstance(thing, GridSampler)
+    return [type(thing).__name__, vars(thing).get("_search_space") if is_grid else None]
 
 
-def label(config: Config, names: Any) -> str:
-    return " ".join(f"{name}={shown(config, name)}" for name in names)
-
-
-def shown(config: Config, name: str) -> str:
-    """A field as tables show it, with layers as 100x50."""
-    text = config.as_text().get(name, "None")
-    return text.replace(",", "x") if name == "hidden" else text
+def _extremes(ranges: dict[str, Range]) -> list[dict[str, Any]]:
+    return [
+        {name: x} for name, each in ranges.items() for x in each.choices or (each.low, each.high)
+    ]
 
 
 def _resolve(name: str, values: Sequence[Any], dataset: Dataset) -> list[tuple[Any, str]]:
@@ -134,16 +214,3 @@ def _apply(rule: Any, name: str, dataset: Dataset) -> tuple[Any, str]:
     except Exception as error:
         raise DigitlabError(f"the rule {title}({inputs}, {outputs}) failed: {error}") from error
     return value, title
-
-
-def _extremes(name: str, distribution: Any) -> Sequence[Any]:
-    if not isinstance(distribution, BaseDistribution):
-        raise DigitlabError(
-            f"{name} is tuned over {distribution!r}: give an Optuna distribution, "
-            "such as FloatDistribution(0.01, 1, log=True)"
-        )
-    if not isinstance(distribution, CategoricalDistribution):
-        return distribution.low, distribution.high  # type: ignore[attr-defined]
-    if any(isinstance(choice, tuple | list) for choice in distribution.choices):
-        raise DigitlabError(f'Optuna stores only plain choices: give {name} as text, like "100x50"')
-    return distribution.choices

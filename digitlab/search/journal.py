@@ -4,20 +4,27 @@ MLflow holds the truth. Only ended trials are added here, so none is ever left R
 a kill cut short is made up at the next start.
 """
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import optuna
 import sqlalchemy
-from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    check_distribution_compatibility,
+    json_to_distribution,
+)
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from digitlab.analysis.ranking import Ranking
+from digitlab.analysis.records import Run, shown
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, first_line
-from digitlab.search.design import Design, shown
-from digitlab.tracking.runs import Run
+from digitlab.model.config import Config
+from digitlab.search.design import Design
 from digitlab.tracking.studies import OpenStudy
 
 STATES = {"pruned": TrialState.PRUNED, "failed": TrialState.FAIL, "diverged": TrialState.FAIL}
@@ -32,11 +39,9 @@ class Journal:
         storage: str | None,
         runs: list[Run],
     ) -> None:
-        self.storage, configs = storage, [group.config for group in design.groups(dataset)]
-        self.space = dict(design.tune)
-        for name in design.vary:
-            self.space[name] = CategoricalDistribution([*{shown(x, name): 0 for x in configs}])
-        with _explained(storage):
+        self.storage, self.tuned = storage, design.outline(dataset).tuned
+        self.varied = _choices(design.vary, [group.config for group in design.groups(dataset)])
+        with _translate_errors(storage):
             store = open_storage(storage) if storage else _new_file(study)
             # A namesake from another workspace keeps its trials to itself.
             for name in study.name, f"{study.name}-{study.key}":
@@ -46,37 +51,64 @@ class Journal:
                 if self.study.user_attrs.get("key", study.key) == study.key:
                     break
             self.study.set_user_attr("key", study.key)
-            known = {trial.user_attrs.get("run_id") for trial in self.study.get_trials(False)}
+            trials = self.study.get_trials(deepcopy=False)
+        known = {trial.user_attrs.get("run_id") for trial in trials}
+        for trial in trials[:1]:  # Optuna refuses the same choices in another order
+            self.varied = {name: trial.distributions[name] for name in self.varied}
         for run in runs:
             if run.id not in known:
                 self.add(run)
 
     def add(self, run: Run) -> None:
-        with _explained(self.storage):
-            self.study.add_trial(as_trial(run, self.space))
+        with _translate_errors(self.storage):
+            self.study.add_trial(_as_trial(run, self.tuned, self.varied))
 
 
-def as_trial(run: Run, space: Mapping[str, BaseDistribution]) -> FrozenTrial:
-    tuned = json.loads(run.tags["tuned"])
-    return create_trial(
-        state=STATES.get(run.ending, TrialState.COMPLETE),
-        value=run.metrics.get("validation_accuracy"),
-        params={name: tuned.get(name, shown(run.config, name)) for name in space},
-        distributions=dict(space),
-        user_attrs={"run_id": run.id, "phase": run.tags["phase"], "seed": run.config.seed},
-    )
+def as_optuna_study(ranking: Ranking, runs: list[Run]) -> optuna.Study:
+    """Some runs of a study, in memory."""
+    study = optuna.create_study(study_name=ranking.study.name, direction="maximize")
+    varied = _choices(ranking.varied, [run.config for run in ranking.runs])
+    study.add_trials([_as_trial(run, ranking.outline.tuned, varied) for run in runs])
+    return study
 
 
-def importances(runs: list[Run], space: Mapping[str, BaseDistribution]) -> dict[str, float]:
-    """Each tuned setting's share of the variance in accuracy, by fANOVA; the largest first."""
-    study = optuna.create_study(direction="maximize")
-    study.add_trials([as_trial(run, space) for run in runs])
+def importances(ranking: Ranking, runs: list[Run]) -> dict[str, float]:
+    """Each tuned setting's importance by fANOVA, as a share of their sum; the largest first."""
     evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=32, seed=0)
+    study = as_optuna_study(ranking, runs)
     return optuna.importance.get_param_importances(study, evaluator=evaluator)
 
 
+def _choices(varied: Iterable[str], configs: list[Config]) -> dict[str, BaseDistribution]:
+    return {
+        name: CategoricalDistribution([*dict.fromkeys(shown(x, name) for x in configs)])
+        for name in varied
+    }
+
+
+def _as_trial(run: Run, tuned: dict[str, str], varied: dict[str, BaseDistribution]) -> FrozenTrial:
+    assert run.role
+    params: dict[str, Any] = {name: shown(run.config, name) for name in varied}
+    space = dict(varied)
+    for name, text in (tuned | run.role.space).items():
+        usual, own = json_to_distribution(tuned[name]), json_to_distribution(text)
+        try:
+            check_distribution_compatibility(usual, own)
+            key = name
+        except ValueError:  # a name can have only one kind of range in an Optuna study
+            key = f"{name} ({run.role.group})"
+        params[key], space[key] = run.role.tuned[name], own
+    return create_trial(
+        state=STATES.get(run.ending, TrialState.COMPLETE),
+        value=run.validation_accuracy,
+        params=params,
+        distributions=space,
+        user_attrs={"run_id": run.id, "phase": run.phase, "seed": run.config.seed},
+    )
+
+
 def open_storage(address: str) -> optuna.storages.RDBStorage:
-    with _explained(address):
+    with _translate_errors(address):
         url, options = sqlalchemy.make_url(address), {}
         if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
             url, options = url.set(drivername="postgresql+psycopg"), {"connect_timeout": 5}
@@ -95,7 +127,7 @@ def _new_file(study: OpenStudy) -> JournalStorage:
 
 
 @contextmanager
-def _explained(address: str | None) -> Iterator[None]:
+def _translate_errors(address: str | None) -> Iterator[None]:
     try:
         yield
     except ImportError:

@@ -1,144 +1,98 @@
 """What is left to train, worked out from the design and the runs so far."""
 
-import json
-from collections import deque
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+import itertools
+from collections import defaultdict, deque
 
-import optuna
-
+from digitlab.analysis.ranking import Finalist, gaps_to_best, ranked
+from digitlab.analysis.records import Details, Run, distinct, setting_id
+from digitlab.analysis.statistics import Verdict
 from digitlab.data.dataset import Dataset
-from digitlab.model.config import Config
-from digitlab.search.design import Design, Group, label, setting_key
-from digitlab.search.proposals import Proposer
-from digitlab.tracking.runs import Run
+from digitlab.search.design import Design
+from digitlab.search.jobs import Job
+from digitlab.search.tuning import Tuning
 from digitlab.training.initial import parameter_count
-
-FIXED_COST = 60_000  # feeding and measuring take as long as training this many parameters
-
-
-@dataclass(eq=False)
-class Job:
-    """One training: a tuning trial, or a finalist's repeat on a fresh seed."""
-
-    group: "GroupPlan"
-    config: Config
-    name: str
-    tags: dict[str, str]
-    judge: optuna.Trial | None = None
-    epochs_seen: int = 0
-    retried: bool = False
-
-
-@dataclass(eq=False)
-class GroupPlan:
-    design: Design
-    group: Group
-    proposer: Proposer
-    weight: int  # about what one of its trainings costs
-    in_order: bool  # wait for earlier trials, so that the result does not depend on timing
-    trained: set[tuple[str, int]] = field(default_factory=set)  # settings with their seeds
-    untried: deque[int] = field(default_factory=deque)  # the numbers of tuning trials
-    repeats: deque[Job] | None = None  # known once tuning has ended
-    started: int = 0
-    running: int = 0
-
-    def next_job(self) -> Job | None:
-        while self.untried:
-            if self.in_order and self.running and self.untried[0] >= len(self.proposer.starts):
-                return None
-            if job := self._propose(self.untried.popleft()):
-                return job
-            self.untried.clear()  # every setting has been tried
-        if self.repeats is None and not self.running:
-            self.repeats = deque(self._repeats())
-        return self.repeats.popleft() if self.repeats else None
-
-    @property
-    def left(self) -> int:
-        finals = self.design.seeds * (self.design.finalists if self.design.tune else 1)
-        waiting = finals if self.repeats is None else len(self.repeats)
-        return len(self.untried) + waiting + self.running
-
-    def _propose(self, number: int) -> Job | None:
-        for values, judge in self.proposer.candidates(number):
-            config = self.group.config.replace(**values)
-            if self._claim(config):
-                tags = {"phase": "tune", "trial": str(number), "tuned": json.dumps(values)}
-                return self._job(config, f"trial {number}", tags, judge)
-        return None
-
-    def _repeats(self) -> Iterable[Job]:
-        finalists = [(self.group.config, "{}")]
-        if self.design.tune:
-            best = best_trials(self.proposer.history)[: self.design.finalists]
-            finalists = [(run.config, run.tags["tuned"]) for run in best]
-        for fresh in range(1, self.design.seeds + 1):
-            for setting, tuned in finalists:
-                if self._claim(config := setting.replace(seed=self.design.base.seed + fresh)):
-                    tags = {"phase": "repeat", "tuned": tuned}
-                    yield self._job(config, f"seed {config.seed}", tags, None)
-
-    def _claim(self, config: Config) -> bool:
-        is_new = (key := (setting_key(config), config.seed)) not in self.trained
-        self.trained.add(key)
-        return is_new
-
-    def _job(
-        self, config: Config, name: str, tags: dict[str, str], judge: optuna.Trial | None
-    ) -> Job:
-        tags["group"] = self.group.label
-        if self.group.rules:
-            tags["rule"] = "; ".join(self.group.rules)
-        title = self.group.label or label(config, ["hidden"])
-        return Job(self, config, f"{title} {name}", tags, judge)
 
 
 class Plan:
-    def __init__(
-        self,
-        design: Design,
-        dataset: Dataset,
-        runs: list[Run],
-        curve_of: Callable[[Run], list[float]],
-    ) -> None:
-        groups, start = design.groups(dataset), design.starting_values(dataset)
-        self.groups = []
-        for group in groups:
-            proposer = Proposer(design.tune, start, group.label, curve_of if design.prune else None)
-            weight = parameter_count(group.config, dataset) + FIXED_COST
-            plan = GroupPlan(design, group, proposer, weight, in_order=len(groups) > 1)
-            # What failed at an earlier start gets another chance.
-            own = [x for x in runs if x.tags["group"] == group.label and x.ending != "failed"]
-            plan.trained = {(setting_key(run.config), run.config.seed) for run in own}
-            proposer.history = [run for run in own if run.tags["phase"] == "tune"]
-            tried = {int(run.tags["trial"]) for run in proposer.history}
-            plan.untried += [
-                n for n in range(design.trials if design.tune else 0) if n not in tried
-            ]
-            self.groups.append(plan)
+    """Tuning; then each finalist's seeds; then as many again for those whose verdict is open."""
+
+    def __init__(self, design: Design, dataset: Dataset, runs: list[Run], details: Details) -> None:
+        self.design, self.dataset, self.details = design, dataset, details
+        self.outline, runs = design.outline(dataset), distinct(runs)
+        self.tuning = Tuning(design, dataset, runs, details)
+        self.repeats: dict[str, dict[tuple[int, int | None], Run]] = defaultdict(dict)
+        for run in runs:  # what failed at an earlier start gets another chance
+            if run.phase == "repeat" and run.ending != "failed":
+                self._keep(run)
+        self.finalists: dict[str, Job] | None = None  # known once tuning is over
+        self.seeds: dict[str, int] = {}  # how many each is due
+        self.waiting: deque[Job] = deque()
+        self.running = 0
+
+    @property
+    def left(self) -> int:
+        """The trainings that have not ended, as far as they are known."""
+        if self.finalists is not None:
+            return len(self.waiting) + self.running
+        design = self.design
+        finalists = self.outline.groups * (design.finalists if design.tune else 1)
+        return self.tuning.left + self.running + finalists * design.seeds * (design.folds or 1)
+
+    @property
+    def former_finalists(self) -> set[str]:
+        return self.repeats.keys() - (self.finalists or self.repeats).keys()
 
     def next_job(self) -> Job | None:
-        """Groups take turns, the dearest first, so that no long training is left for last."""
-        for group in sorted(self.groups, key=lambda group: (group.started, -group.weight)):
-            if job := group.next_job():
-                group.started += 1
-                group.running += 1
-                return job
-        return None
+        job = self.tuning.next_job() if self.finalists is None else None
+        if not job and not self.running and self.finalists is None and self.tuning.is_over:
+            self._choose_finalists()
+        while not (job or self.waiting or self.running) and (undecided := self._undecided()):
+            self._add_seeds(undecided, 2 * self.design.seeds)
+        job = job or (self.waiting.popleft() if self.waiting else None)
+        self.running += job is not None
+        return job
 
     def finish(self, job: Job, run: Run) -> None:
-        job.group.running -= 1
-        if run.tags["phase"] == "tune" and run.ending != "failed":
-            job.group.proposer.history.append(run)
+        self.running -= 1
+        if job.trial is None:
+            self._keep(run)
+        else:
+            self.tuning.finish(job, run)
 
-    def end_tuning(self) -> None:
-        for group in self.groups:
-            if group.started or group.proposer.history:  # every group is owed one trial
-                group.untried.clear()
+    def _keep(self, run: Run) -> None:
+        self.repeats[setting_id(run.config)][run.config.seed, run.fold] = run
 
+    def _choose_finalists(self) -> None:
+        jobs = [Job(x, x.config.replace(**values), values) for x, values in self.tuning.finalists()]
+        # The most expensive first, so that no long training is left for last.
+        jobs.sort(key=lambda x: -parameter_count(x.config, self.dataset) * x.config.epochs)
+        self.finalists = {setting_id(job.config): job for job in jobs}
+        self._add_seeds(list(self.finalists), self.design.seeds)
 
-def best_trials(runs: Iterable[Run]) -> list[Run]:
-    """Tuning trials that trained to their end, the best first; of equals, the earlier."""
-    scored = [(-run.score, int(run.tags["trial"]), run) for run in runs if run.score is not None]
-    return [run for _, _, run in sorted(scored, key=lambda entry: entry[:2])]
+    def _add_seeds(self, settings: list[str], count: int) -> None:
+        assert self.finalists is not None
+        folds: list[int | None] = [*range(self.design.folds or 0)] or [None]
+        for key in settings:
+            self.seeds[key], job = count, self.finalists[key]
+            for seed, fold in itertools.product(self._fresh_seeds(key), folds):
+                if (seed, fold) not in self.repeats[key]:
+                    config = job.config.replace(seed=seed)
+                    self.waiting.append(Job(job.group, config, job.values, fold=fold))
+
+    def _fresh_seeds(self, key: str) -> list[int]:
+        return [self.design.base.seed + 1 + i for i in range(self.seeds[key])]
+
+    def _undecided(self) -> list[str]:
+        """The finalists with an open verdict, and the best, unless they have all their seeds."""
+        if self.finalists is None or self.design.seeds < 2:
+            return []
+        finalists = []
+        for key in self.finalists:
+            seeds = self._fresh_seeds(key)
+            runs = [run for (seed, _), run in self.repeats[key].items() if seed in seeds]
+            finalists.append(Finalist(key, runs, self.details, self.design.folds or 1))
+        gaps = gaps_to_best(ranked(finalists), self.outline)
+        undecided = {x.label for x, gap in gaps.items() if gap.verdict == Verdict.OPEN}
+        if undecided:
+            undecided.add(next(iter(gaps)).label)
+        return [x for x in self.finalists if x in undecided and self.seeds[x] == self.design.seeds]

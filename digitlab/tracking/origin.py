@@ -10,13 +10,15 @@ from pathlib import Path
 
 from mlflow.utils.git_utils import get_git_commit
 
+from digitlab.analysis.records import Origin
 from digitlab.data.dataset import Dataset, Source
 from digitlab.data.export import export
-from digitlab.data.loading import load_data
+from digitlab.data.loading import reload
 from digitlab.errors import DigitlabError
 from digitlab.tracking.workspace import Workspace
 
 LIBRARIES = "digitlab", "numpy", "numba", "scikit-learn", "tensorflow", "keras", "optuna", "mlflow"
+SPLIT = "training_limit", "fold"  # stored with the source, to give the same rows again
 IN_WORKSPACE = "workspace:"  # marks a path that moves with the workspace
 
 
@@ -27,30 +29,46 @@ def origin_tags(workspace: Workspace, dataset: Dataset) -> dict[str, str]:
             source[name] = IN_WORKSPACE + path.relative_to(workspace.root).as_posix()
     return {
         "data": dataset.name,
-        "data_source": json.dumps({**source, "training_limit": dataset.training_limit}),
+        "data_source": json.dumps(source | {name: getattr(dataset, name) for name in SPLIT}),
+        "test_overlap": str(dataset.test_overlap),
         "data_fingerprint": dataset.fingerprint,
         "validation_fingerprint": dataset.validation.fingerprint,
         **_code_tags(workspace.root),
     }
 
 
-def reload_data(workspace: Workspace, tags: dict[str, str], moved: Dataset | None) -> Dataset:
+def read_origin(tags: dict[str, str]) -> Origin:
+    return Origin(
+        tags.get("data", "data"),
+        json.loads(tags.get("data_source", "{}")),
+        tags.get("data_fingerprint", ""),
+        tags.get("validation_fingerprint", ""),
+        {x.removeprefix("version."): tags[x] for x in sorted(tags) if x.startswith("version.")},
+        int(tags.get("test_overlap", 0)),
+    )
+
+
+def reload_data(workspace: Workspace, origin: Origin, moved: Dataset | None = None) -> Dataset:
     """The dataset of a stored run, from where it was or as `moved`. Changed data is refused."""
-    source = json.loads(tags["data_source"])
-    limit = source.pop("training_limit")
+    source = dict(origin.source)
+    limit, fold = (source.pop(name, None) for name in SPLIT)
     for name in "data", "test_data":
-        if (source[name] or "").startswith(IN_WORKSPACE):
+        if (source.get(name) or "").startswith(IN_WORKSPACE):
             source[name] = str(workspace.root / source[name].removeprefix(IN_WORKSPACE))
+    if moved and moved.source and moved.fingerprint != origin.fingerprint:
+        # The same files may be read otherwise today. The run keeps the reading that it had.
+        source |= {"data": moved.source.data, "test_data": moved.source.test_data}
+        moved = None
     try:
-        dataset = moved or load_data(**source)
+        dataset = moved or reload(source)
     except (DigitlabError, OSError) as error:
         raise DigitlabError(f"{error}\nIf the run's data has moved, give --data.") from None
-    if dataset.fingerprint != tags["data_fingerprint"]:
+    if dataset.fingerprint != origin.fingerprint:
         raise DigitlabError(
             f"the data has changed: its fingerprint is {dataset.fingerprint} and the run's was "
-            f"{tags['data_fingerprint']}. Give the original with --data."
+            f"{origin.fingerprint}. Give the original with --data."
         )
-    return replace(dataset, name=tags["data"], training_limit=limit)
+    return replace(dataset, name=origin.data, training_limit=limit, fold=fold and tuple(fold))
 
 
 def _keep(workspace: Workspace, dataset: Dataset) -> Source:

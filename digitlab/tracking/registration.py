@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
 from digitlab.model.metrics import evaluate
 from digitlab.tracking import registry
 from digitlab.tracking.origin import reload_data
-from digitlab.tracking.runs import Run, get_run, marks, network_of
+from digitlab.tracking.runs import get_run, named_metrics, network_of
 from digitlab.tracking.workspace import Workspace
 
 
@@ -28,11 +29,11 @@ def register(
     moved: Dataset | None = None,
 ) -> Registration:
     """Each step is skipped if already done, so a second call adds nothing."""
-    name = run.tags["data"]
+    name = run.origin.data
     with workspace.lock("registry"):
         versions = [x for x in registry.list_versions(workspace) if x.name == name]
         version = existing = next((x for x in versions if x.run_id == run.id), None)
-        figures = {**run.metrics, **_test(workspace, run, moved)}
+        figures = _test(workspace, run, moved)
         if version is None:
             tags = {**tags, **_standing(run), "hidden": run.config.as_text()["hidden"]}
             if "test_accuracy" in figures:
@@ -47,20 +48,22 @@ def register(
 
 def _test(workspace: Workspace, run: Run, moved: Dataset | None) -> dict[str, float]:
     network = network_of(workspace, run)
-    if "test_accuracy" in run.metrics or not (test := reload_data(workspace, run.tags, moved).test):
+    if run.test_accuracy is not None:
+        return {"test_accuracy": run.test_accuracy}
+    if not (test := reload_data(workspace, run.origin, moved).test):
         return {}
-    figures = marks("test", evaluate(network.scores(test.pixels), test.labels, run.config))
+    figures = named_metrics("test", evaluate(network.scores(test.pixels), test.labels, run.config))
     registry.add_metrics(workspace, run, figures)
     return figures
 
 
 def _standing(run: Run) -> dict[str, str]:
     """What a later challenger is compared with."""
-    if "validation_accuracy" not in run.metrics:
+    if run.validation_accuracy is None:
         return {}
     return {
-        "validation_accuracy": str(run.metrics["validation_accuracy"]),
-        "validation_fingerprint": run.tags["validation_fingerprint"],
+        "validation_accuracy": str(run.validation_accuracy),
+        "validation_fingerprint": run.origin.validation_fingerprint,
     }
 
 

@@ -9,10 +9,11 @@ from mlflow.entities import Metric
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
+from digitlab.analysis.records import Run
 from digitlab.errors import DigitlabError
 from digitlab.model.network import Network
 from digitlab.tracking.models import load_model
-from digitlab.tracking.runs import Run, get_run, model_location, network_of
+from digitlab.tracking.runs import get_run, model_location, network_of
 from digitlab.tracking.workspace import Workspace, all_pages, translate_store_errors
 
 CHAMPION = "champion"
@@ -49,7 +50,7 @@ def add_version(workspace: Workspace, name: str, run: Run, tags: dict[str, str])
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    location, model_id = model_location(workspace, run), run.tags["model_id"]
+    location, model_id = model_location(workspace, run), run.model_id
     version = client.create_model_version(name, location, run.id, tags, model_id=model_id)
     return _read(workspace, version, client.get_registered_model(name))
 

@@ -1,54 +1,34 @@
-"""One training as an MLflow run, written and read back."""
+"""One training as an MLflow run, written and read back. Its tags and metrics are named here."""
 
 import json
 import math
 import tempfile
 import time
-from dataclasses import asdict, dataclass, field
+import zipfile
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from mlflow import entities
 from mlflow.exceptions import MlflowException
 
+from digitlab.analysis.ranking import Ranking
+from digitlab.analysis.records import Role, Run, StoredStudy
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, without_passwords
 from digitlab.model.config import Config
 from digitlab.model.metrics import Metrics
 from digitlab.model.network import Network
 from digitlab.tracking.models import load_model, log_model
-from digitlab.tracking.origin import origin_tags
+from digitlab.tracking.origin import origin_tags, read_origin
 from digitlab.tracking.workspace import Workspace, all_pages, translate_store_errors
 from digitlab.training.initial import parameter_count
 from digitlab.training.loop import Failure, Result
 
 EVALUATION = "evaluation.npz"
 MISTAKES_KEPT = 24
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    id: str
-    experiment_id: str
-    config: Config = field(repr=False)
-    metrics: dict[str, float] = field(repr=False)
-    tags: dict[str, str] = field(repr=False)
-    location: str = field(repr=False)  # of its files
-
-    @property
-    def ending(self) -> str:
-        """A training's own ending, or "failed"."""
-        return self.tags["ending"]
-
-    @property
-    def cause(self) -> str:
-        """Why it failed or diverged, in a line. The tag holds the whole traceback."""
-        return self.tags.get("cause", "").strip().rpartition("\n")[2]
-
-    @property
-    def score(self) -> float | None:
-        """The validation accuracy of a run that trained to its end."""
-        return None if self.ending == "pruned" else self.metrics.get("validation_accuracy")
+FIGURES = "train_accuracy", "validation_accuracy", "validation_loss", "test_accuracy"
 
 
 class Recorder:
@@ -64,21 +44,25 @@ class Recorder:
         )
 
     @translate_store_errors()
-    def record(self, outcome: Result | Failure, name: str, tags: dict[str, str]) -> Run:
+    def record(
+        self, outcome: Result | Failure, name: str, role: Role | None = None, parent_id: str = ""
+    ) -> Run:
         """The run is RUNNING while it is written. Only the last step makes it count."""
         client, config = self.workspace.client, outcome.config
         ending = outcome.ending if isinstance(outcome, Result) else "failed"
         if ending in ("pruned", "diverged", "failed"):
             name += f" ({ending})"
         seconds = outcome.train_seconds if isinstance(outcome, Result) else 0
-        tags = {**self.origin, **tags, "ending": ending}
+        tags = {**self.origin, "ending": ending}
+        if role:
+            tags |= {**_role_tags(role), "mlflow.parentRunId": parent_id}
         run = client.create_run(self.experiment_id, int(1000 * (time.time() - seconds)), tags, name)
         run_id, late = run.info.run_id, {}
         metrics = {"parameters": float(parameter_count(config, self.dataset))}
         if isinstance(outcome, Failure):
             late["cause"] = without_passwords(outcome.cause)[-5000:]
         elif ending == "diverged":
-            late["cause"] = f"diverged in epoch {len(outcome.history) + 1}"
+            late["cause"] = outcome.cause
         else:
             metrics |= _summary(outcome)
             self._log_evaluation(run, outcome)
@@ -98,26 +82,63 @@ class Recorder:
         )
         client.log_inputs(run_id, [self.input])
         client.set_terminated(run_id, "FAILED" if "cause" in late else "FINISHED")
-        return Run(run_id, self.experiment_id, config, metrics, tags | late, run.info.artifact_uri)
+        return _as_run(run.info, config, metrics, tags | late)
 
     def _log_evaluation(self, run: entities.Run, result: Result) -> None:
         """What a report needs of the validation images, so that it can do without the data."""
         if not result.config.hold_out:
             return
-        images, marks = self.dataset.validation, result.metrics
-        wrong = np.flatnonzero(marks.predicted != images.labels)
-        worst = wrong[np.argsort(-marks.confidence[wrong], kind="stable")[:MISTAKES_KEPT]]
+        images, metrics = self.dataset.validation, result.metrics
+        wrong = np.flatnonzero(metrics.predicted != images.labels)
+        worst = wrong[np.argsort(-metrics.confidence[wrong], kind="stable")[:MISTAKES_KEPT]]
         with tempfile.TemporaryDirectory() as folder:
             np.savez_compressed(
                 Path(folder, EVALUATION),
-                confusion=marks.confusion,
+                confusion=metrics.confusion,
                 wrong=wrong,
                 worst_pixels=images.pixels[worst],
                 worst_labels=images.labels[worst],
-                worst_predicted=marks.predicted[worst],
-                worst_confidence=marks.confidence[worst],
+                worst_predicted=metrics.predicted[worst],
+                worst_confidence=metrics.confidence[worst],
             )
             self.workspace.files(run.info.artifact_uri).log_artifacts(folder)
+
+
+class StoredDetails:
+    """The curves and evaluations of runs, each read once."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.curves: dict[tuple[str, str], list[float]] = {}
+        self.evaluations: dict[str, dict[str, np.ndarray] | None] = {}
+
+    @translate_store_errors()
+    def curve(self, run: Run, name: str) -> list[float]:
+        if (run.id, name) not in self.curves:
+            points = self.workspace.client.get_metric_history(run.id, f"epoch_{name}")
+            self.curves[run.id, name] = [x.value for x in sorted(points, key=lambda x: x.step)]
+        return self.curves[run.id, name]
+
+    def evaluation(self, run: Run) -> dict[str, np.ndarray] | None:
+        """None if the file is gone."""
+        if run.id not in self.evaluations:
+            try:
+                with tempfile.TemporaryDirectory() as folder:
+                    path = self.workspace.files(run.location).download_artifacts(EVALUATION, folder)
+                    with np.load(path) as stored:
+                        self.evaluations[run.id] = dict(stored)
+            except (MlflowException, OSError, ValueError, EOFError, zipfile.BadZipFile):
+                self.evaluations[run.id] = None
+        return self.evaluations[run.id]
+
+    def correct(self, run: Run) -> np.ndarray | None:
+        if (stored := self.evaluation(run)) is None:
+            return None
+        return ~np.isin(np.arange(stored["confusion"].sum()), stored["wrong"])
+
+
+def load_ranking(workspace: Workspace, study: StoredStudy) -> Ranking:
+    return Ranking(study, find_runs(workspace, study.id), StoredDetails(workspace))
 
 
 @translate_store_errors()
@@ -156,33 +177,18 @@ def discard_unfinished(workspace: Workspace, experiment_id: str) -> None:
 
 
 @translate_store_errors()
-def curve(workspace: Workspace, name: str, run: Run) -> list[float]:
-    """One field of `Epoch`, for each epoch."""
-    points = workspace.client.get_metric_history(run.id, f"epoch_{name}")
-    return [point.value for point in sorted(points, key=lambda point: point.step)]
-
-
-@translate_store_errors()
-def evaluation(workspace: Workspace, run: Run) -> dict[str, np.ndarray]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = workspace.files(run.location).download_artifacts(EVALUATION, folder)
-        with np.load(path) as stored:
-            return dict(stored)
-
-
-@translate_store_errors()
 def model_location(workspace: Workspace, run: Run) -> str:
-    if "model_id" not in run.tags:
+    if not run.model_id:
         why = run.cause or "`digitlab clean` removed it"
         raise DigitlabError(f"run {run.id} has no model: {why}")
-    return workspace.client.get_logged_model(run.tags["model_id"]).artifact_location
+    return workspace.client.get_logged_model(run.model_id).artifact_location
 
 
 def network_of(workspace: Workspace, run: Run) -> Network:
     return load_model(workspace, model_location(workspace, run))
 
 
-def marks(part: str, metrics: Metrics) -> dict[str, float]:
+def named_metrics(part: str, metrics: Metrics) -> dict[str, float]:
     return {f"{part}_accuracy": metrics.accuracy, f"{part}_loss": metrics.loss}
 
 
@@ -190,9 +196,9 @@ def _summary(result: Result) -> dict[str, float]:
     summary = {"train_seconds": result.train_seconds, "best_epoch": float(result.best_epoch)}
     summary["train_accuracy"] = result.history[result.best_epoch - 1].train_accuracy
     if result.config.hold_out:
-        summary |= marks("validation", result.metrics)
+        summary |= named_metrics("validation", result.metrics)
     if result.test_metrics:
-        summary |= marks("test", result.test_metrics)
+        summary |= named_metrics("test", result.test_metrics)
     return {name: value for name, value in summary.items() if math.isfinite(value)}
 
 
@@ -201,6 +207,48 @@ def _is_whole(run: entities.Run) -> bool:
 
 
 def _read(run: entities.Run) -> Run:
-    info, data = run.info, run.data
-    config = Config(**{key: x for key, x in data.params.items() if key in Config.model_fields})
-    return Run(info.run_id, info.experiment_id, config, data.metrics, data.tags, info.artifact_uri)
+    params = {key: x for key, x in run.data.params.items() if key in Config.model_fields}
+    return _as_run(run.info, Config(**params), run.data.metrics, run.data.tags)
+
+
+def _as_run(
+    info: entities.RunInfo, config: Config, metrics: dict[str, float], tags: dict[str, str]
+) -> Run:
+    figures: dict[str, Any] = {name: metrics.get(name) for name in FIGURES}
+    return Run(
+        info.run_id,
+        info.experiment_id,
+        info.artifact_uri,
+        config,
+        read_origin(tags),
+        _read_role(tags),
+        tags["ending"],
+        cause=tags.get("cause", "").strip().rpartition("\n")[2],  # the tag has the whole traceback
+        model_id=tags.get("model_id"),
+        parameters=int(metrics.get("parameters", 0)),
+        train_seconds=metrics.get("train_seconds", 0),
+        best_epoch=int(metrics.get("best_epoch", 0)),
+        **figures,
+    )
+
+
+def _role_tags(role: Role) -> dict[str, str]:
+    tags = {"phase": role.phase, "group": role.group, "tuned": json.dumps(role.tuned)}
+    optional = {"rule": "; ".join(role.rules), "trial": role.trial, "fold": role.fold}
+    optional["space"] = json.dumps(role.space) if role.space else None
+    return tags | {name: str(x) for name, x in optional.items() if x not in (None, "")}
+
+
+def _read_role(tags: dict[str, str]) -> Role | None:
+    if not tags.keys() >= {"phase", "group", "tuned"}:
+        return None
+    trial, fold = (int(tags[name]) if name in tags else None for name in ("trial", "fold"))
+    return Role(
+        "tune" if tags["phase"] == "tune" else "repeat",
+        tags["group"],
+        tuple(tags["rule"].split("; ")) if "rule" in tags else (),
+        json.loads(tags["tuned"]),
+        json.loads(tags.get("space", "{}")),
+        trial,
+        fold,
+    )

@@ -1,7 +1,8 @@
 """Runs that belong to no study."""
 
+from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
-from digitlab.tracking.runs import Recorder, Run, discard_unfinished, find_runs
+from digitlab.tracking.runs import Recorder, discard_unfinished, find_runs
 from digitlab.tracking.studies import DESIGN, experiment_named, numbered
 from digitlab.tracking.workspace import Workspace, translate_store_errors
 from digitlab.training.loop import Result
@@ -24,7 +25,7 @@ class SingleRuns:
 
     def record(self, result: Result, name: str) -> Run:
         with self.lock:
-            return self.recorder.record(result, name, {})
+            return self.recorder.record(result, name)
 
 
 @translate_store_errors()

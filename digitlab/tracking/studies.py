@@ -6,15 +6,15 @@ import re
 import time
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import filelock
 from mlflow.entities import Experiment, Metric
 
+from digitlab.analysis.records import Outline, StoredStudy
 from digitlab.errors import DigitlabError
 from digitlab.tracking.runs import discard_unfinished
 from digitlab.tracking.workspace import Workspace, all_pages, translate_store_errors
@@ -25,17 +25,11 @@ IDENTITY = "digitlab.identity"  # a fingerprint of all that makes trials compara
 KEY = "digitlab.key"  # tells this study from a namesake in another workspace
 STARTED = "digitlab.started"
 STATE = "digitlab.state"
+BEHAVIOUR = "digitlab.behaviour"
+FORMER_FINALISTS = "digitlab.former_finalists"
+TEST_OPENED = "digitlab.test_opened"
 HEARTBEAT = "digitlab.heartbeat"  # in a shared store, where a file lock can't reach
 HEARTBEAT_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class StoredStudy:
-    name: str
-    id: str
-    key: str
-    design: dict[str, Any]
-    finished: bool
 
 
 class OpenStudy:
@@ -62,6 +56,14 @@ class OpenStudy:
             self.last_beat = time.time()
             self.tag(HEARTBEAT, f"{self.place} {self.last_beat}")
 
+    def show_progress(self, done: int, total: int) -> None:
+        """Called as each run is recorded."""
+
+    def mark(self, finished: bool, former_finalists: set[str] | None = None) -> None:
+        if former_finalists is not None:
+            self.tag(FORMER_FINALISTS, " ".join(sorted(former_finalists)[:500]))
+        self.tag(STATE, "finished" if finished else "unfinished")
+
     @translate_store_errors()
     def tag(self, key: str, value: str) -> None:
         self.workspace.client.set_experiment_tag(self.id, key, value)
@@ -75,12 +77,18 @@ class OpenStudy:
 
 @contextmanager
 def open_study(
-    workspace: Workspace, name: str, identity: str, design: dict[str, Any]
+    workspace: Workspace,
+    name: str,
+    identity: str,
+    outline: Outline,
+    behaviour: list[list[float]],
+    computes_alike: Callable[[StoredStudy], bool],
 ) -> Iterator[OpenStudy]:
     """Create or resume a study under its lock, and leave its parent run ended."""
-    tags = {IDENTITY: identity, KEY: uuid.uuid4().hex[:8], DESIGN: json.dumps(design)}
+    tags = {IDENTITY: identity, KEY: uuid.uuid4().hex[:8], DESIGN: json.dumps(asdict(outline))}
+    tags[BEHAVIOUR] = json.dumps(behaviour)
     with translate_store_errors(), workspace.lock("names"):
-        experiment, remark = _claim(workspace, name, tags)
+        experiment, remark = _claim(workspace, name, tags, computes_alike)
     with study_lock(workspace, experiment.name):
         with translate_store_errors():
             study = OpenStudy(workspace, experiment, remark)
@@ -88,6 +96,8 @@ def open_study(
         try:
             study.tag(STARTED, str(time.time()))
             study.tag(DESIGN, tags[DESIGN])
+            if BEHAVIOUR not in experiment.tags:
+                study.tag(BEHAVIOUR, tags[BEHAVIOUR])
             with translate_store_errors():
                 workspace.client.update_run(study.parent_id, "RUNNING")
             yield study
@@ -118,16 +128,13 @@ def list_studies(workspace: Workspace) -> list[StoredStudy]:
     """The latest started comes first."""
     found = [x for x in all_pages(workspace.client.search_experiments) if DESIGN in x.tags]
     found.sort(key=lambda experiment: -float(experiment.tags.get(STARTED, 0)))
-    return [
-        StoredStudy(
-            x.name,
-            x.experiment_id,
-            x.tags[KEY],
-            json.loads(x.tags[DESIGN]),
-            x.tags.get(STATE) == "finished",
-        )
-        for x in found
-    ]
+    return [_read(x) for x in found]
+
+
+@translate_store_errors()
+def note_test_opened(workspace: Workspace, study: StoredStudy) -> None:
+    if not study.test_opened:
+        workspace.client.set_experiment_tag(study.id, TEST_OPENED, time.strftime("%Y-%m-%d"))
 
 
 @translate_store_errors()
@@ -179,17 +186,43 @@ def experiment_named(workspace: Workspace, name: str) -> Experiment | None:
     return workspace.client.get_experiment_by_name(name)
 
 
-def _claim(workspace: Workspace, wanted: str, tags: dict[str, str]) -> tuple[Experiment, str]:
+def _claim(
+    workspace: Workspace,
+    wanted: str,
+    tags: dict[str, str],
+    computes_alike: Callable[[StoredStudy], bool],
+) -> tuple[Experiment, str]:
     """The study of this design, or a new one under the first free name, with why it moved."""
-    names, obstacle = numbered(wanted), ""
+    names, obstacles = numbered(wanted), []
     while experiment := experiment_named(workspace, name := next(names)):
-        deleted = experiment.lifecycle_stage == "deleted"
-        if not deleted and experiment.tags.get(IDENTITY) == tags[IDENTITY]:
+        if experiment.lifecycle_stage == "deleted":
+            obstacles.append("was deleted")
+        elif experiment.tags.get(IDENTITY) != tags[IDENTITY]:
+            obstacles.append("has other data or settings")
+        elif not computes_alike(_read(experiment)):
+            obstacles.append("was trained by code that computes differently")
+        else:
             break
-        obstacle = obstacle or ("was deleted" if deleted else "has other data or settings")
     else:
         experiment = workspace.client.get_experiment(workspace.create_experiment(name, tags))
-    return experiment, obstacle and f"{wanted} {obstacle}, so this study goes under {name}."
+    return (
+        experiment,
+        f"{wanted} {obstacles[0]}, so this study goes under {name}." if obstacles else "",
+    )
+
+
+def _read(experiment: Experiment) -> StoredStudy:
+    tags = experiment.tags
+    return StoredStudy(
+        experiment.name,
+        experiment.experiment_id,
+        tags[KEY],
+        Outline(**json.loads(tags[DESIGN])),
+        tags.get(STATE) == "finished",
+        frozenset(tags.get(FORMER_FINALISTS, "").split()),
+        json.loads(tags.get(BEHAVIOUR, "null")),
+        tags.get(TEST_OPENED),
+    )
 
 
 def _parent_id(workspace: Workspace, experiment_id: str) -> str | None:

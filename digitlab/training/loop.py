@@ -50,6 +50,7 @@ class Result:
     metrics: Metrics  # on the validation images, or on training images without `hold_out`
     test_metrics: Metrics | None
     history: tuple[Epoch, ...] = field(repr=False)
+    cause: str = ""  # how it diverged
 
     @property
     def validation_accuracy(self) -> float | None:
@@ -130,7 +131,8 @@ def _train(
     on_training = make_evaluator(sample, best, config)
     on_validation = make_evaluator(dataset.validation, best, config) if config.hold_out else None
     on_test = make_evaluator(dataset.test, best, config) if dataset.test else None
-    untrained_loss = on_training(best).loss
+    start, untrained_loss = best, on_training(best).loss
+    cause, guessing = "", 0
 
     history: list[Epoch] = []
     ending: Ending = "completed"
@@ -144,10 +146,11 @@ def _train(
         spent = time.perf_counter() - started
         seconds += spent
 
-        metrics = on_training(network)
-        if _diverged(network, loss, untrained_loss, metrics):
-            ending = "diverged"
+        if _exploded(network, loss):
+            ending, cause = "diverged", f"diverged in epoch {number}"
             break
+        metrics = on_training(network)
+        guessing = guessing + 1 if _only_guesses(metrics) else 0
         epoch = Epoch(number, rate, spent, loss, metrics.accuracy)
         if on_validation:
             metrics = on_validation(network)
@@ -169,6 +172,13 @@ def _train(
             ending = "plateau"
             break
 
+    # A network can recover from a wild start, so a collapse is judged only at the end.
+    if ending in ("completed", "plateau") and guessing >= min(2, len(history)):
+        overshot = max(x.train_loss for x in history) > 1.1 * untrained_loss
+        if overshot or _moved_far(start, network):
+            ending = "diverged"
+            cause = f"diverged, and only guessed from epoch {len(history) - guessing + 1}"
+
     return Result(
         config=config,
         network=best,
@@ -178,6 +188,7 @@ def _train(
         metrics=best_metrics or (on_validation or on_training)(best),
         test_metrics=on_test(best) if on_test and ending != "diverged" else None,
         history=tuple(history),
+        cause=cause,
     )
 
 
@@ -189,9 +200,18 @@ def make_evaluator(images: Split, start: Network, config: Config) -> Callable[[N
     )
 
 
-def _diverged(network: Network, loss: float, untrained_loss: float, metrics: Metrics) -> bool:
-    """The numbers blew up, or the loss shot up and left a network that only guesses."""
+def _exploded(network: Network, loss: float) -> bool:
     bounded = all(np.abs(weights).max() < EXPLODED_WEIGHT for weights in network.weights)
-    guessing = metrics.confusion.sum(axis=1).max() / metrics.confusion.sum()
-    collapsed = loss > 2 * untrained_loss and metrics.accuracy < guessing + (1 - guessing) / 10
-    return not bounded or not math.isfinite(loss) or collapsed
+    return not bounded or not math.isfinite(loss)
+
+
+def _only_guesses(metrics: Metrics) -> bool:
+    """It has come less than a tenth of the way from chance, with each class counting alike."""
+    recall = metrics.recall[~np.isnan(metrics.recall)]
+    return bool(recall.mean() < 0.1 + 0.9 / len(recall))
+
+
+def _moved_far(start: Network, end: Network) -> bool:
+    """This tells a collapse from a rate that was too low to learn anything."""
+    pairs = zip(start.weights, end.weights, strict=True)
+    return any(np.linalg.norm(after - before) > np.linalg.norm(before) for before, after in pairs)

@@ -5,6 +5,9 @@ import pytest
 from optuna.distributions import FloatDistribution
 
 from digitlab import Config, Study
+from digitlab.tracking.workspace import Workspace
+from tests.helpers import SMALL_STUDY, command
+from tests.stores import children
 
 
 def text(report):
@@ -19,11 +22,11 @@ def test_a_starved_network_is_clearly_worse_and_an_edge_is_flagged(workspace, di
     study = Study("s", Config(epochs=12), {"hidden": [starved, 2, 100]}, tune, trials=4, seeds=4)
     report = study.run(digits, workers=1)
     gap = 100 * (report.ranking.best.accuracy.mean - report.ranking.settings[-1].accuracy.mean)
-    assert text(report).count("clearly worse.") == 2
+    assert text(report).count("best: clearly worse.") == 2
     assert "The best result comes with 100 hidden nodes" in text(report)
     assert f"{gap:.2f}" in text(report)
     assert "The rule starved gives 1 nodes" in text(report)
-    assert "no overfitting that hurts" in text(report)
+    assert "no sign that size hurts" in text(report)
     assert "The best value of hidden, 100, lies at the upper edge" in text(report)
     assert "The best value of learning_rate" in text(report)
 
@@ -41,4 +44,26 @@ def test_overfitting_is_found_where_labels_are_noisy(noise, verdict, workspace, 
 
 def test_settings_that_change_nothing_are_not_told_apart(workspace, digits):
     report = Study("s", Config(epochs=2), {"compiled": [True, False]}).run(digits, workers=1)
-    assert "no clear difference" in text(report)
+    assert "are identical" in report.findings[0]
+    assert "best result" not in text(report)
+
+
+def test_the_rate_study_says_where_learning_collapses(workspace, digits):
+    base = Config(hidden=300, activation="sigmoid", epochs=7)
+    study = Study("s", base, {"learning_rate": [0.1, 0.3, 3]}, seeds=2)
+    assert "learning collapses at 3" in text(study.run(digits, workers=1))
+
+
+def test_edits_in_mlflow_never_make_a_report_lie(studied, digits):
+    client, before = Workspace().client, command("runs", "small", "--json").json
+    runs = [x.info.run_id for x in children("small") if x.data.params["hidden"] == "6"]
+    for run_id in runs:
+        client.delete_run(run_id)
+    assert "1 of the compared settings are missing" in command("report").out
+    assert command("runs", "--json").json[0]["state"] == "unfinished"
+    SMALL_STUDY.run(digits, name="small", workers=1)
+    for run_id in runs:
+        client.restore_run(run_id)
+    facts = "hidden", "seeds", "mean_validation_accuracy", "margin", "verdict"
+    after = command("runs", "small", "--json").json
+    assert [[x[k] for k in facts] for x in after] == [[x[k] for k in facts] for x in before]

@@ -31,6 +31,9 @@ def test_the_page_stands_alone_and_fits(width, studied, page):
     assert page.evaluate("[...document.images].filter(x => x.naturalWidth).length") == 7
     assert page.evaluate("document.documentElement.scrollWidth") == width
     table, frame = (page.locator(x).bounding_box()["width"] for x in ("table", ".scroll"))
+    verdict = page.locator("tbody tr:last-child td").nth(2)
+    assert "worse" in verdict.inner_text()
+    assert verdict.evaluate("cell => cell.getBoundingClientRect().right") <= width
     assert table <= frame or width < 800  # only a narrow screen has to scroll it
 
 

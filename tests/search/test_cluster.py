@@ -89,8 +89,8 @@ def test_a_cluster_and_a_tracking_server_give_the_local_answer(
     monkeypatch.setenv("DIGITLAB_WORKSPACE", str(fresh := tmp_path / "fresh"))
     shared = small_study("--name", "small", "--json", "--scheduler", scheduler)
     assert shared.json["findings"] == local["findings"]
-    assert "18 of 18 runs" in shared.err
-    assert_whole("small", 18)
+    assert "24 of 24 runs" in shared.err
+    assert_whole("small")
     assert not (fresh / "mlflow.db").exists()
 
     assert command("register", "--json").json["champion"]
@@ -105,7 +105,7 @@ def test_a_cluster_and_a_tracking_server_give_the_local_answer(
 def test_optunas_state_in_postgres(studied, postgres, tmp_path, monkeypatch):
     for seeds in 3, 4:
         outcome = small_study("--name", "small", "--storage", postgres, "--seeds", seeds)
-        assert_whole("small", 3 * (3 + seeds), open_storage(postgres))
+        assert_whole("small", storage=open_storage(postgres))
     assert PASSWORD not in outcome.out + outcome.err + str(mlflow_runs("small"))
     assert not any(PASSWORD.encode() in content for content in contents(studied).values())
     wrong = small_study("--name", "small", "--storage", postgres.replace(PASSWORD, PASSWORD * 2))

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 from optuna.distributions import FloatDistribution
+from optuna.pruners import NopPruner
 
 from digitlab import Config, DigitlabError, Study
 from digitlab.search import rules
@@ -53,6 +54,9 @@ def test_identity_never_moves(digits):
         ({"tune": {"l2": FloatDistribution(-1, 1)}}, "l2 can't be -1"),
         ({"start": {"l2": [1]}}, "tune it too"),
         ({"vary": {"hidden": [10**9]}}, "memory"),
+        ({"prune": NopPruner()}, "as pruner="),
+        ({"sampler": NopPruner()}, "give one from optuna.samplers"),
+        ({"tune": {"l2": lambda config: 1 / 0}}, "the range of l2 failed"),
         ({"seeds": 0}, "seeds can't be 0"),
     ],
 )

@@ -17,7 +17,7 @@ SCRIPT = """
 from optuna.distributions import FloatDistribution
 from digitlab import Config, Study
 tune = {"learning_rate": FloatDistribution(0.01, 0.1)}
-Study("s", Config(epochs=30), {"hidden": [20, 200]}, tune, trials=5, seeds=3).main()
+Study("s", Config(epochs=30), {"hidden": [1, 200]}, tune, trials=5, seeds=3).main()
 """
 RUNS = 2 * (5 + 3)
 
@@ -35,6 +35,10 @@ def count(query):
         return 0
     with closing(sqlite3.connect("mlflow.db", timeout=30)) as database:
         return database.execute(f"SELECT count(*) FROM {query}").fetchone()[0]
+
+
+def workers_of(process):
+    return [x for x in process.children() if "popen_loky" in " ".join(x.cmdline())]
 
 
 def recorded():
@@ -75,8 +79,8 @@ def test_every_kind_of_stop_resumes(study, empty_folder):
 
 def test_a_dead_worker_is_recorded_and_a_second_start_is_told(study, workspace):
     with background(sys.executable, *study) as process:
-        until(lambda: len(process.children()) == 2)
-        (worker := process.children()[0]).suspend()  # it has a trial, which now can't end
+        until(lambda: len(workers_of(process)) == 2)
+        (worker := workers_of(process)[1]).suspend()  # it has a trial, which now can't end
         assert script(*study).refused("study s is already running")
         worker.kill()
         assert process.wait() == 0

@@ -70,7 +70,7 @@ def test_an_older_schema_is_upgraded_after_a_backup(studied):
     before = (studied / "mlflow.db").read_bytes()
     assert command("register", "--json").json["champion"]
     assert (studied / f"mlflow.db.{older}.backup").read_bytes() == before
-    assert_whole("small", 18)
+    assert_whole("small")
 
 
 def test_a_damaged_database_is_named_and_kept(workspace):

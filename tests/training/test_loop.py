@@ -41,6 +41,20 @@ def test_a_plateau_ends_training_as_scikit_learn_counts_it(digits):
     assert (result.ending, len(result.history)) == ("plateau", 5)
 
 
+@pytest.mark.xdist_group("backends")
+@pytest.mark.parametrize("backend", ["scratch", "sklearn", "keras"])
+def test_a_wild_start_may_recover_and_a_collapse_is_divergence(backend, digits):
+    config = Config(backend=backend, activation="sigmoid")
+    wild = train_evaluate(config.replace(hidden=800, learning_rate=0.1), digits)
+    assert wild.history[0].train_loss > 5
+    assert wild.validation_accuracy > 0.9
+    assert train_evaluate(config.replace(hidden=300, learning_rate=3), digits).ending == "diverged"
+
+
+def test_a_rate_too_low_to_learn_is_no_divergence(digits):
+    assert train_evaluate(Config(learning_rate=1e-6), digits).ending == "completed"
+
+
 def test_the_caller_can_prune(digits):
     result = train_evaluate(Config(epochs=9), digits, on_epoch=lambda epoch: epoch.number == 2)
     assert (result.ending, len(result.history)) == ("pruned", 2)

@@ -1,48 +1,54 @@
-"""Workers train what they are given and report each epoch. They store nothing."""
+"""Workers train what they are given. They store nothing."""
 
-import queue
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 from digitlab.data.dataset import Dataset
 from digitlab.model.config import Config
+from digitlab.search.behaviour import Behaviour
 from digitlab.training.loop import Epoch, Failure, Result, train_evaluate
 
-Message = tuple[int, Epoch | Result | Failure]  # with the number of the job
+Outcome = Result | Failure
+OTHER_CODE = "it computes differently from the code that this study was started with"
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that a worker needs for one training, but for the images."""
+
+    config: Config
+    behaviour: Behaviour  # what its code must compute
+    fold: tuple[int, int] | None = None
+    pruning: Any = None  # a Pruning; naming the class here would make every worker load Optuna
 
 
 class Workers(ABC):
-    def __init__(self) -> None:
-        self.inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+    @abstractmethod
+    def capacity(self, look_ahead: bool) -> int:
+        """How many orders to have out at once. Without `look_ahead`, hardly any should queue."""
 
     @abstractmethod
-    def capacity(self) -> int:
-        """How many jobs can run at once."""
-
-    @abstractmethod
-    def start(self, number: int, config: Config) -> None: ...
-
-    @abstractmethod
-    def prune(self, number: int) -> None:
-        """Have a job end after its current epoch."""
+    def start(self, order: Order, on_end: Callable[[Outcome], None]) -> None:
+        """`on_end` is called once, from any thread."""
 
     @abstractmethod
     def close(self) -> None:
-        """Drop all jobs, at once."""
-
-    def receive(self, timeout: float) -> list[Message]:
-        try:
-            first = self.inbox.get(timeout=timeout)
-        except queue.Empty:
-            return []
-        return [first, *(self.inbox.get() for _ in range(self.inbox.qsize()))]
+        """Drop all orders, at once."""
 
 
-def attempt(
-    config: Config, dataset: Dataset, on_epoch: Callable[[Epoch], bool]
-) -> Result | Failure:
+def attempt(order: Order, dataset: Dataset, is_dropped: Callable[[], bool] = bool) -> Outcome:
     try:
-        return train_evaluate(config, dataset, on_epoch=on_epoch)
+        if not order.behaviour.holds_here(dataset):
+            return Failure(order.config, OTHER_CODE)
+        prune = order.pruning and order.pruning.start(order.config.epochs)
+
+        def on_epoch(epoch: Epoch) -> bool:
+            return is_dropped() or bool(prune and prune(epoch))
+
+        dataset = replace(dataset, fold=order.fold) if order.fold else dataset
+        return train_evaluate(order.config, dataset, on_epoch=on_epoch)
     except Exception:
-        return Failure(config, traceback.format_exc())
+        return Failure(order.config, traceback.format_exc())

@@ -4,18 +4,20 @@ import logging
 import sys
 import time
 import uuid
+from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import asdict
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
-from distributed import Client, Event, Future, KilledWorker, WorkerPlugin, get_worker
+from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, first_line
-from digitlab.model.config import Config
-from digitlab.search.workers import Workers, attempt
-from digitlab.training.loop import Epoch, Failure, Result
+from digitlab.search.workers import OTHER_CODE, Order, Outcome, Workers, attempt
+from digitlab.training.loop import Failure
+
+BACKLOG = 32  # waiting tasks are what makes an adaptive cluster grow
 
 
 def connect(address: str) -> Client:
@@ -37,12 +39,9 @@ class Images(WorkerPlugin):
 
 class ClusterWorkers(Workers):
     def __init__(self, dataset: Dataset, client: Client, key: str) -> None:
-        super().__init__()
         # A start after a kill replaces the images that the killed one left behind.
         self.client, self.plugin = client, f"digitlab-images-{key}"
-        self.topic = f"digitlab-{uuid.uuid4().hex}"
-        self.futures: dict[int, Future] = {}
-        self.pruned: list[Event] = []
+        self.futures: set[Future] = set()
         self.threads, self.counted = -1, 0.0
         try:
             client.register_plugin(Images(dataset.sealed()), name=self.plugin)
@@ -50,58 +49,42 @@ class ClusterWorkers(Workers):
             raise DigitlabError(
                 f"the cluster can't take the data; is digitlab installed there? {first_line(error)}"
             ) from None
-        client.subscribe_topic(self.topic, self._on_epoch)
 
-    def capacity(self) -> int:
-        if self.client.status != "running":
+    def capacity(self, look_ahead: bool) -> int:
+        if self.client.status not in ("running", "connecting"):
             raise DigitlabError("the Dask scheduler is gone: start it again, then this study")
-        if time.monotonic() - self.counted > 1:
+        if time.monotonic() - self.counted > 1 and self.client.status == "running":
             before, self.threads = self.threads, sum(self.client.nthreads().values())
             self.counted = time.monotonic()
             if before and not self.threads:
                 print("Waiting for Dask workers to join.", file=sys.stderr)
-        return max(self.threads, 1)  # a waiting task is what makes an adaptive cluster grow
+        return 2 * self.threads + BACKLOG if look_ahead else self.threads + 1
 
-    def start(self, number: int, config: Config) -> None:
-        key = f"{self.topic}-{number}"
-        future = self.client.submit(_train, self.plugin, self.topic, number, config, key=key)
-        self.futures[number] = future
-        future.add_done_callback(partial(self._on_end, number, config))
+    def start(self, order: Order, on_end: Callable[[Outcome], None]) -> None:
+        def report(future: Future) -> None:
+            self.futures.discard(future)
+            try:
+                on_end(future.result())
+            except (Exception, CancelledError) as error:
+                # Dask has already tried a lost worker's task on others. A restart cancels tasks.
+                is_lost = isinstance(error, KilledWorker | CancelledError)
+                on_end(Failure(order.config, f"{type(error).__name__}: {error}", is_lost))
 
-    def prune(self, number: int) -> None:
-        self.pruned.append(event := Event(f"{self.topic}-{number}", self.client))
-        event.set()
+        key = f"digitlab-{uuid.uuid4()}"
+        self.futures.add(future := self.client.submit(_train, self.plugin, key, order, key=key))
+        future.add_done_callback(report)
 
     def close(self) -> None:
         if self.client.status == "running":
-            with suppress(OSError):
-                self.client.cancel(list(self.futures.values()))
-                self.client.unsubscribe_topic(self.topic)
+            with suppress(OSError, ValueError):
+                self.client.cancel(list(self.futures))
                 self.client.unregister_worker_plugin(self.plugin)
-                for event in self.pruned:
-                    event.clear()
-
-    def _on_epoch(self, event: tuple[float, dict[str, Any]]) -> None:
-        self.inbox.put((event[1]["job"], Epoch(**event[1]["epoch"])))
-
-    def _on_end(self, number: int, config: Config, future: Future) -> None:
-        try:
-            outcome = future.result()
-        except Exception as error:  # Dask has already tried a lost worker's task on others
-            cause = f"{type(error).__name__}: {error}"
-            outcome = Failure(config, cause, lost_worker=isinstance(error, KilledWorker))
-        self.futures.pop(number, None)
-        if not future.cancelled():
-            self.inbox.put((number, outcome))
 
 
-def _train(plugin: str, topic: str, number: int, config: Config) -> Result | Failure:
-    worker, key = get_worker(), f"{topic}-{number}"
-    pruned = Event(key)
-
-    def report(epoch: Epoch) -> bool:
-        worker.log_event(topic, {"job": number, "epoch": asdict(epoch)})
-        return worker.state.tasks[key].state == "cancelled" or pruned.is_set()
-
-    images: Any = worker.plugins[plugin]
-    return attempt(config, images.dataset, report)
+def _train(plugin: str, key: str, order: Order) -> Outcome:
+    worker: Any = get_worker()
+    dataset = worker.plugins[plugin].dataset
+    outcome = attempt(order, dataset, lambda: worker.state.tasks[key].state == "cancelled")
+    if isinstance(outcome, Failure) and outcome.cause == OTHER_CODE:
+        return replace(outcome, cause=f"{OTHER_CODE} ({worker.address})")
+    return outcome

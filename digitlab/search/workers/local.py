@@ -1,98 +1,109 @@
 """Workers as processes on this machine, which share one copy of the images."""
 
 import os
-import pickle
-import subprocess
-import sys
+import signal
 import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import psutil
+from joblib.externals.loky import ProcessPoolExecutor
 
-from digitlab.data.dataset import Dataset
-from digitlab.model.config import Config
-from digitlab.search.workers import Workers
-from digitlab.training.loop import Epoch, Failure
+from digitlab.data.dataset import Dataset, Split
+from digitlab.search.workers import Order, Outcome, Workers, attempt
+from digitlab.training.loop import Failure
 
-THREAD_LIMITS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
-
-
-@dataclass(eq=False)
-class _Worker:
-    process: subprocess.Popen[bytes]
-    job: tuple[int, Config] | None = None
-
-    def send(self, message: object) -> None:
-        assert self.process.stdin
-        with suppress(OSError):  # its listener reports the death
-            pickle.dump(message, self.process.stdin)
-            self.process.stdin.flush()
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class LocalWorkers(Workers):
-    """Plain subprocesses: unlike multiprocessing's, they don't run the user's script again."""
+    """Loky's processes: unlike multiprocessing's, they don't run the user's script again.
 
-    def __init__(self, dataset: Dataset, count: int, folder: Path) -> None:
-        super().__init__()
-        self.count, self.pixels = count, folder / "pixels.npy"
-        self.pixels.unlink(missing_ok=True)  # a dying worker may still read the old one
+    Each has a pool of its own, since a pool ends all its work when one process dies.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.count, self.pixels = count, Path()
+        self.pools: list[ProcessPoolExecutor] = []
+        self.idle: list[ProcessPoolExecutor] = []
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        """Run something on an idle worker, or on a new one."""
+        try:
+            future = (pool := self.idle.pop() if self.idle else self._new_pool()).submit(
+                function, *arguments
+            )
+        except BrokenExecutor:  # it died while it was idle
+            return self.call(function, *arguments)
+        future.add_done_callback(lambda _: self.idle.append(pool))
+        return future
+
+    def share(self, dataset: Dataset, folder: Path) -> None:
+        self.pixels = folder / f"pixels-{os.getpid()}-{time.time_ns()}.npy"
+        self._remove_pixels()  # of a start that was killed
         try:
             np.save(self.pixels, dataset.train.pixels)
         except OSError as error:
-            self.pixels.unlink(missing_ok=True)
             raise OSError(f"can't write {self.pixels}: {error}. Is the disk full?") from None
-        hollow = replace(dataset.train, pixels=np.empty(0))
-        self.init_message = replace(dataset.sealed(), train=hollow), self.pixels
-        self.workers: list[_Worker] = []
-        self.changing = threading.Lock()
+        self.hollow = replace(dataset.sealed(), train=dataset.train[:0])
+        np.save(self.pixels.with_suffix(".labels.npy"), dataset.train.labels)
 
-    def capacity(self) -> int:
+    def capacity(self, look_ahead: bool) -> int:
         return self.count
 
-    def start(self, number: int, config: Config) -> None:
-        with self.changing:
-            idle = (worker for worker in self.workers if worker.job is None)
-            worker = next(idle, None) or self._spawn()
-            worker.job = number, config
-        worker.send(("train", number, config))
+    def start(self, order: Order, on_end: Callable[[Outcome], None]) -> None:
+        def report(future: Future) -> None:
+            if isinstance(error := future.exception(), BrokenExecutor):
+                on_end(Failure(order.config, "its worker died; was memory short?", True))
+            else:
+                on_end(Failure(order.config, repr(error)) if error else future.result())
 
-    def prune(self, number: int) -> None:
-        for worker in list(self.workers):
-            if (job := worker.job) and job[0] == number:
-                worker.send(("prune", number, None))
+        self.call(_train, order, self.hollow, self.pixels).add_done_callback(report)
 
     def close(self) -> None:
-        for worker in list(self.workers):
-            worker.process.kill()
-            worker.process.wait()
-        self.pixels.unlink(missing_ok=True)
+        while self.pools:
+            self.pools.pop().shutdown(kill_workers=True)
+        if self.pixels.name:
+            self._remove_pixels()
 
-    def _spawn(self) -> _Worker:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "digitlab.search.workers.process"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | dict.fromkeys(THREAD_LIMITS, "1"),
-            start_new_session=True,  # Ctrl-C is for the coordinator
-        )
-        self.workers.append(worker := _Worker(process))
-        threading.Thread(target=self._listen, args=[worker], daemon=True).start()
-        worker.send(self.init_message)
-        return worker
+    def _new_pool(self) -> ProcessPoolExecutor:
+        pool = ProcessPoolExecutor(1, initializer=_serve, initargs=[os.getpid()], env=ONE_THREAD)
+        self.pools.append(pool)
+        return pool
 
-    def _listen(self, worker: _Worker) -> None:
-        assert worker.process.stdout
-        with suppress(EOFError, OSError, pickle.UnpicklingError), worker.process:
-            while True:
-                number, news = pickle.load(worker.process.stdout)
-                if not isinstance(news, Epoch):
-                    worker.job = None
-                self.inbox.put((number, news))
-        with self.changing:
-            self.workers.remove(worker)
-        if worker.job:
-            number, config = worker.job
-            cause = f"its worker died with exit code {worker.process.wait()}; was memory short?"
-            self.inbox.put((number, Failure(config, cause, lost_worker=True)))
+    def _remove_pixels(self) -> None:
+        for path in self.pixels.parent.glob("pixels*.npy"):
+            with suppress(OSError):  # Windows keeps a file that a dying worker still maps
+                path.unlink()
+
+
+def _serve(coordinator: int) -> None:
+    """Leave Ctrl-C to the coordinator, and end with it, even if that is by kill -9."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(coordinator)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)  # whatever a library prints must not get into the study's --json
+    threading.Thread(target=watch, daemon=True).start()
+
+
+_datasets: dict[Path, Dataset] = {}
+
+
+def _train(order: Order, hollow: Dataset, pixels: Path) -> Outcome:
+    if pixels not in _datasets:
+        images = np.asarray(np.load(pixels, mmap_mode="r"))
+        labels = np.load(pixels.with_suffix(".labels.npy"))
+        _datasets[pixels] = replace(hollow, train=Split(images, labels))
+    return attempt(order, _datasets[pixels])

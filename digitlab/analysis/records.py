@@ -1,0 +1,193 @@
+"""What is stored of a run and of a study, as typed values. `tracking` reads and writes them."""
+
+import json
+import math
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, Self
+
+import numpy as np
+
+from digitlab.model.config import Config
+
+TOLERANCE = 0.25  # points of accuracy that count as no loss, unless a study says otherwise
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values that a tuned setting may take: an Optuna distribution, without Optuna."""
+
+    low: float = 0
+    high: float = 0
+    log: bool = False
+    step: float | None = None
+    choices: tuple[Any, ...] = ()
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)["attributes"]
+        return cls(**{**fields, "choices": tuple(fields.get("choices", ()))})
+
+    def share(self, value: float) -> float:
+        """0 at the low end and 1 at the high end, on the scale of the search."""
+        low, high, place = (math.log(x) if self.log else x for x in (self.low, self.high, value))
+        return (place - low) / (high - low) if high > low else 0.5
+
+    def at(self, share: float) -> Any:
+        """The inverse of `share`, rounded to about a thousandth of the range."""
+        if self.choices:
+            return self.choices[min(int(share * len(self.choices)), len(self.choices) - 1)]
+        if self.log:
+            value = self.low * (self.high / self.low) ** share
+            span = value * math.log(self.high / self.low)
+        else:
+            value, span = self.low + (self.high - self.low) * share, self.high - self.low
+        return self.nearest(round(value, 2 - math.floor(math.log10(span or 1))))
+
+    def nearest(self, value: Any) -> Any:
+        if self.choices:
+            return value if value in self.choices else self.choices[0]
+        if self.step:
+            value = round(self.low + round((value - self.low) / self.step) * self.step, 12)
+        return min(max(value, self.low), self.high)
+
+    def __str__(self) -> str:
+        if self.choices:
+            return f"among {', '.join(map(str, self.choices))}"
+        return f"from {self.low} to {self.high}"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The data and the libraries of a run."""
+
+    data: str
+    source: dict[str, Any]  # how to read the data again
+    fingerprint: str
+    validation_fingerprint: str
+    versions: dict[str, str]
+    test_overlap: int = 0  # test images that are also training images
+
+
+@dataclass(frozen=True)
+class Role:
+    """A run's part in its study: a tuning trial, or a finalist's repeat on a fresh seed."""
+
+    phase: Literal["tune", "repeat"]
+    group: str
+    rules: tuple[str, ...] = ()  # the rules of thumb that gave its group
+    tuned: dict[str, Any] = field(default_factory=dict)  # the values that the search chose
+    space: dict[str, str] = field(default_factory=dict)  # as JSON, if it differs among groups
+    trial: int | None = None
+    fold: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    id: str
+    experiment_id: str
+    location: str = field(repr=False)  # of its files
+    config: Config = field(repr=False)
+    origin: Origin = field(repr=False)
+    role: Role | None  # None outside a study
+    ending: str  # a training's own, or "failed"
+    cause: str = ""  # why it failed or diverged, in a line
+    model_id: str | None = None
+    parameters: int = 0
+    train_seconds: float = 0.0
+    best_epoch: int = 0
+    train_accuracy: float | None = None
+    validation_accuracy: float | None = None
+    validation_loss: float | None = None
+    test_accuracy: float | None = None
+
+    @property
+    def score(self) -> float | None:
+        """The validation accuracy of a run that trained to its end."""
+        return None if self.ending == "pruned" else self.validation_accuracy
+
+    @property
+    def phase(self) -> str | None:
+        return self.role.phase if self.role else None
+
+    @property
+    def fold(self) -> int | None:
+        return self.role.fold if self.role else None
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a report must know of a study's design. Defaults stand for what format 1 lacks."""
+
+    question: str
+    varied: list[str]
+    tuned: dict[str, str]  # Optuna's distributions as JSON; the first group's, if they differ
+    finalists: int
+    data: str
+    training_images: int
+    validation_images: int
+    groups: int = 0
+    seeds: int = 0
+    tolerance: float = TOLERANCE
+    folds: int | None = None
+    sampler: str = "TPESampler"
+    pruner: str = ""
+
+
+@dataclass(frozen=True)
+class StoredStudy:
+    name: str
+    id: str
+    key: str  # tells it from a namesake in another workspace
+    outline: Outline
+    finished: bool
+    former_finalists: frozenset[str] = frozenset()  # setting ids, replaced after more trials
+    behaviour: list[list[float]] | None = None  # what its code computed on a small probe
+    test_opened: str | None = None  # the date on which a report first showed test accuracy
+
+
+class Details(Protocol):
+    """What is stored beside a run's record, and read only when needed."""
+
+    def curve(self, run: Run, name: str) -> list[float]:
+        """One field of `Epoch`, for each epoch."""
+
+    def correct(self, run: Run) -> np.ndarray | None:
+        """Whether each validation image was read correctly. None if the file is gone."""
+
+
+def setting_key(config: Config) -> str:
+    """Equal for configs that differ only in their seed."""
+    return json.dumps({**config.identity(), "seed": ""}, sort_keys=True)
+
+
+def setting_id(config: Config) -> str:
+    return f"{zlib.crc32(setting_key(config).encode()):08x}"
+
+
+def distinct(runs: Iterable[Run]) -> list[Run]:
+    """Each training once. A run that was deleted, trained again and restored has a twin."""
+    found: dict[object, Run] = {}
+    for run in runs:
+        key = run.id if run.ending == "failed" else (setting_key(run.config), run.config.seed)
+        found.setdefault((key, run.fold), run)
+    return list(found.values())
+
+
+def label(config: Config, names: Iterable[str]) -> str:
+    return " ".join(f"{name}={shown(config, name)}" for name in names)
+
+
+def shown(config: Config, name: str) -> str:
+    """A field as tables show it, with layers as 100x50."""
+    text = config.as_text().get(name) or "none"
+    return text.replace(",", "x") if name in ("hidden", "conv") else text
+
+
+def number(config: Config, name: str) -> float | None:
+    """A field's value, if it has a place on an axis."""
+    try:
+        return float(shown(config, name))
+    except ValueError:
+        return None

@@ -1,0 +1,25 @@
+"""Give the paired difference of two studies or runs on the same validation images.
+
+A study stands for its best finalist, on all its seeds.
+
+example:
+  digitlab compare hidden-size depth
+"""
+
+import argparse
+from dataclasses import asdict
+
+from digitlab.cli.shell import add_json_option, print_json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    for name in "ab":
+        parser.add_argument(name, metavar=name.upper(), help="a study or a run id")
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from digitlab.tracking.comparison import compare
+
+    comparison = compare(args.a, args.b)
+    return print_json(asdict(comparison)) if args.json else print(comparison)

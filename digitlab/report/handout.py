@@ -1,0 +1,72 @@
+"""A report as separate files, for a paper or an assignment."""
+
+import io
+import re
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from digitlab.analysis.wording import Table
+from digitlab.data.atomic import atomic_write
+from digitlab.data.spreadsheet import write_csv
+from digitlab.errors import DigitlabError
+from digitlab.report.canvas import styled
+
+MANIFEST = ".digitlab-export"  # the files that an earlier export wrote, which may be replaced
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+LATEX |= {"±": r"$\pm$", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " "} | {x: f"\\{x}" for x in "&%$#_{}"}
+
+
+def export(
+    folder: Path, figures: dict[str, Figure], tables: dict[str, Table], texts: dict[str, list[str]]
+) -> list[Path]:
+    files: dict[str, str | Figure] = {}
+    for name, figure in figures.items():
+        files |= {f"{name}.{kind}": figure for kind in ("svg", "pdf", "png")}
+    for name, table in tables.items():
+        files[f"{name}.csv"] = as_csv(table)
+        files[f"{name}.md"], files[f"{name}.tex"] = as_markdown(table), as_latex(table)
+    for name, paragraphs in texts.items():
+        files[f"{name}.md"] = "\n\n".join(map(_markdown, paragraphs)) + "\n"
+        files[f"{name}.tex"] = "\n\n".join(map(_latex, paragraphs)) + "\n"
+
+    manifest = folder / MANIFEST
+    ours = set(manifest.read_text("utf-8").split()) if manifest.exists() else set()
+    if taken := [name for name in files if name not in ours and (folder / name).exists()]:
+        raise DigitlabError(f"{folder / taken[0]} is no earlier export: choose another folder")
+    for name, content in {MANIFEST: "\n".join(sorted({*ours, *files})), **files}.items():
+        with atomic_write(folder / name) as file:
+            if isinstance(content, str):
+                file.write(content.encode())
+            else:
+                with styled():
+                    content.savefig(file, format=name.rpartition(".")[2], dpi=200)
+    return [folder / name for name in files]
+
+
+def as_csv(table: Table) -> str:
+    write_csv(text := io.StringIO(), *table)
+    return text.getvalue()
+
+
+def as_markdown(table: Table) -> str:
+    header, rows = table
+    lines = [f"| {' | '.join(map(_markdown, row))} |\n" for row in (header, *rows)]
+    return "".join([lines[0], "|---" * len(header) + "|\n", *lines[1:]])
+
+
+def as_latex(table: Table) -> str:
+    """A plain tabular, which needs no package."""
+    header, rows = table
+    top, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (header, *rows))
+    begin = r"\begin{tabular}{l" + "r" * (len(header) - 1) + "}"
+    return "\n".join([begin, r"\hline", top, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_<\[\]|&$]", r"\\\g<0>", text.replace("\n", " "))
+
+
+def _latex(text: str) -> str:
+    return text.translate(str.maketrans(LATEX))

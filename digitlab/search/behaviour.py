@@ -1,0 +1,79 @@
+"""What the training code computes, so that runs of different code are never pooled.
+
+Versions and source text would flag every harmless upgrade. So a few small networks take a few
+steps, which is too short for rounding to grow and long enough for any other rule to show.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from digitlab.analysis.records import Details, Run, setting_key
+from digitlab.data.dataset import Dataset
+from digitlab.model.config import Config
+from digitlab.training.initial import initial_network
+from digitlab.training.loop import train_evaluate
+
+IMAGES, MOST_PROBES = 48, 12
+AGREEMENT = 2e-3
+AGREEMENT_OVER_AN_EPOCH = 0.02
+
+Figures = list[list[float]]
+_measured: dict[tuple[Config, str], list[float]] = {}  # code does not change within a process
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    probes: tuple[Config, ...]
+    figures: Figures
+
+    def agrees_with(self, figures: Figures) -> bool:
+        return np.shape(figures) == np.shape(self.figures) and np.allclose(
+            figures, self.figures, AGREEMENT, 1e-7
+        )
+
+    def holds_here(self, dataset: Dataset) -> bool:
+        return self.agrees_with(measure(self.probes, sample_of(dataset)))
+
+
+def probes_for(configs: Iterable[Config]) -> tuple[Config, ...]:
+    """A small, tame version of each kind of training that a study may run."""
+    small = {
+        config.replace(
+            hidden=(12,) * len(config.hidden),
+            batch_size=min(config.batch_size, 8),
+            **{"learning_rate": None, "epochs": 2, "hold_out": False, "patience": None, "seed": 0},
+        )
+        for config in configs
+    }
+    ordered = sorted(small, key=setting_key)
+    return tuple(ordered[:: -(-len(ordered) // MOST_PROBES)])
+
+
+def sample_of(dataset: Dataset) -> Dataset:
+    images = dataset.train[np.arange(0, len(dataset.train), -(-len(dataset.train) // IMAGES))]
+    return replace(dataset, train=images, test=None, training_limit=None, fold=None)
+
+
+def measure(probes: Iterable[Config], sample: Dataset) -> Figures:
+    """For each probe, its last loss and how far its first and last weights and its biases moved."""
+    for config in probes:
+        if (key := (config, sample.fingerprint)) not in _measured:
+            result, end = (result := train_evaluate(config, sample)), result.network
+            start = initial_network(config, sample, np.random.default_rng(config.seed).spawn(2)[0])
+            moves = [np.abs(end.weights[i] - start.weights[i]).mean() for i in (0, -1)]
+            moves.append(np.abs(end.biases[-1] - start.biases[-1]).mean())
+            _measured[key] = [float(f"{x:.6g}") for x in (result.metrics.loss, *moves)]
+    return [_measured[config, sample.fingerprint] for config in probes]
+
+
+def retrains_alike(runs: list[Run], dataset: Dataset, details: Details) -> bool:
+    """For a study of format 1, which has no probes: retrain an epoch of a run on each backend."""
+    sound = sorted((x for x in runs if x.score), key=lambda x: (-x.config.rate, -x.parameters))
+    for run in {(x.config.backend, x.config.compiled): x for x in sound}.values():
+        again = train_evaluate(run.config, dataset, on_epoch=lambda epoch: True).history
+        losses = [x.train_loss for x in again], details.curve(run, "train_loss")[:1]
+        if not again or not np.allclose(*losses, AGREEMENT_OVER_AN_EPOCH):
+            return False
+    return True

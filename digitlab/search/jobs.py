@@ -1,0 +1,35 @@
+"""One training that a study wants done."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from digitlab.analysis.records import Role, label
+from digitlab.model.config import Config
+from digitlab.search.design import Group
+from digitlab.search.pruning import Pruning
+from digitlab.search.surface import Values
+
+
+@dataclass(eq=False)
+class Job:
+    group: Group
+    config: Config
+    values: Values  # the tuned ones
+    trial: int | None = None  # None for a finalist's repeat
+    fold: int | None = None
+    pruning: Pruning | None = None
+    retried: bool = False
+
+    @property
+    def name(self) -> str:
+        which = f"seed {self.config.seed}" if self.trial is None else f"trial {self.trial}"
+        fold = "" if self.fold is None else f" fold {self.fold + 1}"
+        return f"{self.group.label or label(self.config, ['hidden'])} {which}{fold}"
+
+    @property
+    def role(self) -> Role:
+        phase: Literal["tune", "repeat"] = "repeat" if self.trial is None else "tune"
+        group = self.group
+        return Role(
+            phase, group.label, group.rules, self.values, group.space_json, self.trial, self.fold
+        )

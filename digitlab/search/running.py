@@ -1,0 +1,94 @@
+"""From a design to its stored runs: the checks, the workers and the study's lock."""
+
+import sys
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack, closing, contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from digitlab.analysis.records import StoredStudy
+from digitlab.data.dataset import Dataset
+from digitlab.errors import DigitlabError, first_line
+from digitlab.search.behaviour import Behaviour, measure, probes_for, retrains_alike, sample_of
+from digitlab.search.design import Design
+from digitlab.search.workers import Workers
+from digitlab.training.loop import check_trainable
+
+if TYPE_CHECKING:
+    from digitlab.tracking.workspace import Workspace
+
+
+@contextmanager
+def run_study(
+    design: Design,
+    dataset: Dataset,
+    count: int | None,
+    scheduler: Any,
+    storage: str | None,
+    timeout: float | None,
+    near: Path | None,
+) -> Iterator[tuple["Workspace", StoredStudy]]:
+    """Train what is left, and hold the study's lock until the block ends."""
+    from joblib import cpu_count  # it heeds a container's or a batch job's limit
+
+    from digitlab.search.workers.local import LocalWorkers
+
+    count, configs = count or cpu_count(), design.check(dataset)
+    for config in configs:
+        check_trainable(config, dataset, at_once=0 if scheduler else count)
+
+    with ExitStack() as stack:
+        # A worker loads and probes the training code while this process loads MLflow.
+        local, probes = stack.enter_context(closing(LocalWorkers(count))), probes_for(configs)
+        probing = local.call(measure, probes, sample_of(dataset))
+
+        from digitlab.search.coordinator import Coordinator
+        from digitlab.search.journal import open_storage
+        from digitlab.tracking.runs import StoredDetails, find_runs
+        from digitlab.tracking.studies import find_study, open_study
+        from digitlab.tracking.workspace import Workspace
+
+        if storage:
+            open_storage(storage).engine.dispose()
+        if isinstance(scheduler, str):
+            scheduler = stack.enter_context(_cluster().connect(scheduler))
+        workspace = Workspace(near)
+        try:
+            behaviour = Behaviour(probes, probing.result())
+        except Exception as error:
+            cause = "its worker died" if isinstance(error, BrokenExecutor) else first_line(error)
+            raise DigitlabError(f"a first small training failed: {cause}") from error
+
+        def computes_alike(stored: StoredStudy) -> bool:
+            if stored.behaviour is not None:
+                return behaviour.agrees_with(stored.behaviour)
+            runs = find_runs(workspace, stored.id)
+            return retrains_alike(runs, dataset, StoredDetails(workspace))
+
+        facts = design.name, design.identity(dataset), design.outline(dataset), behaviour.figures
+        study = stack.enter_context(open_study(workspace, *facts, computes_alike))
+        if study.remark:
+            print(study.remark, file=sys.stderr)
+
+        with ExitStack() as training:
+            training.callback(local.close)
+
+            def make_workers() -> Workers:
+                if not scheduler:
+                    local.share(dataset, workspace.study_folder(study.name))
+                    return local
+                local.close()
+                cluster = _cluster().ClusterWorkers(dataset, scheduler, study.key)
+                return training.enter_context(closing(cluster))
+
+            Coordinator(design, dataset, study, behaviour, storage).run(make_workers, timeout)
+        yield workspace, find_study(workspace, study.name)
+
+
+def _cluster() -> Any:
+    try:
+        return import_module("digitlab.search.workers.cluster")
+    except ImportError:
+        raise DigitlabError("a cluster needs Dask: install digitlab[cluster]") from None

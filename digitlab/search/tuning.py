@@ -1,0 +1,234 @@
+"""The tuning trials: asked of Optuna in a fixed order, whatever the number of workers.
+
+Neighbourhoods of groups take turns. A trial is proposed from the results up to a fixed number of
+turns before it, and waits until those are in, so neither timing nor a restart changes it.
+"""
+
+import copy
+import math
+import warnings
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import optuna
+from optuna.trial import TrialState, create_trial
+
+from digitlab.analysis.records import Details, Run, label, setting_key
+from digitlab.data.dataset import Dataset
+from digitlab.errors import DigitlabError
+from digitlab.search.design import Design, Group
+from digitlab.search.jobs import Job
+from digitlab.search.pruning import Pruning
+from digitlab.search.sampler import SurfaceSampler, choose_finalists
+from digitlab.search.surface import Observation, Point, Surface, Values, place_of
+
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+NEAR = math.log(1.4)  # sizes within this factor share their trials
+ATTEMPTS = 20  # to get untried values from a sampler, before a small space counts as exhausted
+CURVES_COMPARED = 50  # the latest trials, by a pruner
+GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(eq=False)
+class Neighbourhood:
+    """Groups so alike that they share one Optuna study and one budget of trials."""
+
+    groups: list[Group]
+    study: optuna.Study
+    stored: dict[int, list[Run]] = field(default_factory=lambda: defaultdict(list))  # by trial
+    tried: set[str] = field(default_factory=set)
+    is_exhausted: bool = False
+
+
+@dataclass(eq=False)
+class Turn:
+    owner: Neighbourhood
+    runs: list[Run] = field(default_factory=list)
+    job: Job | None = None  # until it ends
+    trial: optuna.Trial | None = None  # None for what an earlier start stored
+
+
+class Tuning:
+    def __init__(self, design: Design, dataset: Dataset, runs: list[Run], details: Details) -> None:
+        self.design, self.details, self.images = design, details, len(dataset.validation_rows)
+        self.groups = {group.label: group for group in design.groups(dataset)}
+        self.start = design.starting_values(dataset)
+        self.neighbourhoods = [
+            Neighbourhood(groups, self._new_study()) for groups in self._neighbours()
+        ]
+        homes = {group: x for x in self.neighbourhoods for group in x.groups}
+        for run in runs:  # what failed at an earlier start gets another chance
+            if run.role and run.role.trial is not None and run.ending != "failed":
+                home = homes[self._point(run).group]
+                home.stored[run.role.trial].append(run)
+                home.tried.add(setting_key(run.config))
+        self.trials = design.trials if design.tune else 0
+        self.turns: list[Turn] = []
+        self.told = 0  # the turns whose results the samplers have seen
+
+    @property
+    def left(self) -> int:
+        """The trials that are still to be started."""
+        count, taken = len(self.neighbourhoods), len(self.turns)
+        return sum(
+            max(self.trials - (first := (taken - i + count - 1) // count), 0)
+            - sum(first <= number < self.trials for number in x.stored)
+            for i, x in enumerate(self.neighbourhoods)
+            if not x.is_exhausted
+        )
+
+    @property
+    def is_over(self) -> bool:
+        return not any(turn.job for turn in self.turns[self.told :]) and not self.left
+
+    def next_job(self) -> Job | None:
+        count = len(self.neighbourhoods)
+        while (number := len(self.turns)) < self.trials * count and self.left:
+            trial, owner = number // count, self.neighbourhoods[number % count]
+            turn = Turn(owner, owner.stored.get(trial, []))
+            if not turn.runs and not owner.is_exhausted:
+                # The lag grows with the study, so that a long one can keep a cluster busy.
+                if not self._tell(number + 1 - max(count, 2, number // 4)):
+                    return None
+                self._ask(turn, trial)
+            self.turns.append(turn)
+            if turn.job:
+                return turn.job
+        return None
+
+    def finish(self, job: Job, run: Run) -> None:
+        turn = next(turn for turn in self.turns[self.told :] if turn.job is job)
+        turn.job, turn.runs = None, [run] if run.ending != "failed" else []
+
+    def stop(self) -> None:
+        """Start no more trials, but for the one that each neighbourhood is owed."""
+        self.trials = min(self.trials, 1)
+
+    def finalists(self) -> list[tuple[Group, Values]]:
+        """Each group's best values, by what all trials imply."""
+        if not self.design.tune:
+            return [(group, {}) for group in self.groups.values()]
+        stored = [run for x in self.neighbourhoods for runs in x.stored.values() for run in runs]
+        runs = {*stored, *(run for turn in self.turns for run in turn.runs)}
+        ordered = sorted(runs, key=lambda x: (x.role and x.role.trial, setting_key(x.config)))
+        if not (sound := [self._point(run) for run in ordered if run.score is not None]):
+            return []
+        surface, count = self._surface(ordered), self.design.finalists
+        return [
+            (group, values)
+            for group in self.groups.values()
+            for values in choose_finalists(surface, group, sound, count, len(self.groups) > 1)
+        ]
+
+    def _tell(self, count: int) -> bool:
+        """Give Optuna the results of the first turns. False if one of them is still running."""
+        while self.told < count:
+            if (turn := self.turns[self.told]).job:
+                return False
+            study, accuracies = turn.owner.study, [x.validation_accuracy or 0 for x in turn.runs]
+            if turn.trial:
+                with suppress(RuntimeError):  # a grid that is complete tries to stop its study
+                    state = TrialState.COMPLETE if accuracies else TrialState.FAIL
+                    study.tell(turn.trial, next(iter(accuracies), None), state)
+            self.told += 1
+        return True
+
+    def _ask(self, turn: Turn, number: int) -> None:
+        owner = turn.owner
+        group = owner.groups[int((number + 0.5) * GOLDEN % 1 * len(owner.groups))]
+        study, known = owner.study, [run for x in self.turns[: self.told] for run in x.runs]
+        self._add_stored(owner, number)
+
+        def is_new(values: Values) -> bool:
+            return setting_key(group.config.replace(**values)) not in owner.tried
+
+        if not self.design.sampler:
+            pending = [self._pending(x) for x in self.turns[self.told :] if x.job or x.runs]
+            is_informed = len(known) >= min(2 * len(group.space) + 1, 8)
+            surface, seed = self._surface(known) if is_informed else None, self.design.base.seed
+            study.sampler = SurfaceSampler(group, len(self.turns), seed, surface, pending, is_new)
+        first = {name: x[number] for name, x in self.start.items() if number < len(x)}
+        # After a restart, a seeded sampler first repeats what it proposed before.
+        for attempt in range(ATTEMPTS + len(owner.tried) if self.design.sampler else 2):
+            with warnings.catch_warnings(action="ignore"):
+                if first and not attempt:
+                    study.enqueue_trial({k: group.ranges[k].nearest(x) for k, x in first.items()})
+                trial = _ask(study, group)
+            if is_new(values := trial.params):
+                config = group.config.replace(**values)
+                owner.tried.add(setting_key(config))
+                pruning = None if first else self._pruning(owner, known)
+                turn.trial, turn.job = trial, Job(group, config, values, number, pruning=pruning)
+                return
+            with suppress(RuntimeError):
+                study.tell(trial, state=TrialState.FAIL)
+        owner.is_exhausted = True
+
+    def _add_stored(self, owner: Neighbourhood, before: int) -> None:
+        """Bring what earlier starts trained into the Optuna study."""
+        known = owner.study.user_attrs.get("stored", 0)
+        for run in (run for n in range(known, before) for run in owner.stored.get(n, ())):
+            group, values = self._point(run)
+            accuracy = run.validation_accuracy or 0
+            owner.study.add_trial(
+                create_trial(value=accuracy, params=values, distributions=group.space)
+            )
+        owner.study.set_user_attr("stored", before)
+
+    def _pruning(self, owner: Neighbourhood, known: list[Run]) -> Pruning | None:
+        if not (pruner := self.design.chosen_pruner):
+            return None
+        own = [x for x in known if x.validation_accuracy and self._point(x).group in owner.groups]
+        curves = [
+            (self.details.curve(run, "validation_accuracy"), run.config.epochs)
+            for run in own[-CURVES_COMPARED:]
+        ]
+        return Pruning(pruner, curves)
+
+    def _surface(self, runs: list[Run]) -> Surface:
+        seen = [
+            Observation(self._point(x), x.validation_accuracy or 0, x.ending == "pruned")
+            for x in runs
+        ]
+        return Surface(list(self.design.vary), seen, self.images)
+
+    def _point(self, run: Run) -> Point:
+        assert run.role
+        return Point(self.groups[run.role.group], run.role.tuned)
+
+    def _pending(self, turn: Turn) -> Point:
+        return Point(turn.job.group, turn.job.values) if turn.job else self._point(turn.runs[0])
+
+    def _new_study(self) -> optuna.Study:
+        sampler = self.design.sampler or optuna.samplers.RandomSampler()
+        with suppress(TypeError):  # the genetic ones hold a lock, and are shared instead
+            sampler = copy.deepcopy(sampler)
+        return optuna.create_study(direction="maximize", sampler=sampler)
+
+    def _neighbours(self) -> list[list[Group]]:
+        """The largest networks come first, so that no long training is left for last."""
+        others = [name for name in self.design.vary if name != "hidden"]
+        found: list[list[Group]] = []
+        for group in sorted(
+            self.groups.values(), key=lambda x: (-sum(x.config.hidden), setting_key(x.config))
+        ):
+            [(size, depth)] = place_of(group, ["hidden"])
+            for members in found:
+                [(first_size, first_depth)] = place_of(first := members[0], ["hidden"])
+                is_alike = label(first.config, others) == label(group.config, others)
+                is_near = depth == first_depth == 1 and abs(size - first_size) < NEAR
+                if is_alike and is_near and first.space == group.space:
+                    members.append(group)
+                    break
+            else:
+                found.append([group])
+        return found
+
+
+def _ask(study: optuna.Study, group: Group) -> optuna.Trial:
+    try:
+        return study.ask(group.space)
+    except (ValueError, ImportError) as error:
+        raise DigitlabError(f"the sampler {study.sampler} failed: {error}") from error
