@@ -93,7 +93,7 @@ def check_size(origin: Any, images: int = 0, unpacked: int = 0) -> None:
 def compact(values: np.ndarray) -> np.ndarray:
     """In C order, and as bytes where that loses nothing."""
     if values.dtype == np.uint8:
-        return np.ascontiguousarray(values)
+        return np.require(values, requirements=["C", "W"])
     with np.errstate(invalid="ignore", over="ignore"):
         small = values.astype(np.uint8, order="C")
         step = max(CHUNK * len(values) // max(values.size, 1), 1)

@@ -14,6 +14,7 @@ from digitlab.data.corrections import corrected, transposed_if_asked
 from digitlab.data.dataset import REVISION, Dataset, Source, Split
 from digitlab.data.images import DataWarning, Images, Options, Parts, compact
 from digitlab.data.names import dataset_name
+from digitlab.data.readers.folders import HOW_TO_LABEL
 from digitlab.data.readers.pairing import from_arrays
 from digitlab.data.scale import STANDARDISED_RANGE, is_standardised, pixel_range, without_strays
 from digitlab.errors import DigitlabError
@@ -126,7 +127,7 @@ def _labelled_parts(source: Source, options: Options) -> tuple[list[Images], boo
         test = given.pop("test" if "test" in given else next(iter(given)))
         options.leave_out([f"the {x or 'main'} part" for x in given], "of --test-data")
     elif test and test.labels is None:
-        options.leave_out([Path(test.origin).name], "as it has no labels")
+        options.leave_out([f"the test part ({Path(test.origin).name})"], "as it has no labels")
         test = None
     found = [parts[role] for role in sorted(parts)]  # we hold out validation images ourselves
     for images in (found := [*found, test] if test else found):
@@ -134,6 +135,7 @@ def _labelled_parts(source: Source, options: Options) -> tuple[list[Images], boo
             raise DigitlabError(
                 f"{images.origin}: the labels are missing, and training needs them. "
                 "`digitlab predict` reads unlabelled files."
+                + (f" {HOW_TO_LABEL}" if images.layout.startswith("pictures") else "")
             )
     return found, test is not None
 

@@ -89,6 +89,8 @@ PLACES = {
     "other names": lambda n, y: f"{y}/license_{n}.{('jfif', 'ppm')[n % 2]}",
     "label first": lambda n, y: f"batch{n % 2}/{y}_{n}.png",
     "label marked": lambda n, y: f"id_{n}_writer_{n % 3}_label_{y}.png",
+    "label first, under writers": lambda n, y: f"{('ann', 'bo')[n % 2]}/{y}_{n}.png",
+    "part and label in the name": lambda n, y: f"{'test' if n > 30 else 'train'}_{y}_{n}.png",
     "label last": lambda n, y: f"img-{n}-{y}.png",
     "label after a serial number": lambda n, y: f"{n}_{y}.png",
 }

@@ -1,4 +1,5 @@
 import bz2
+import gzip
 import io
 import json
 import pickle
@@ -52,6 +53,11 @@ def libsvm(path, x, y):
         dump_svmlight_file(x.reshape(len(x), -1) * 1.0, y, file, zero_based=False)
 
 
+def packed_npy(path, x, y):
+    with gzip.open(path, "wb") as file:
+        np.save(file, np.asfortranarray(np.c_[y, x.reshape(len(x), -1)]))
+
+
 def zipped(path, x, y):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("set/train.csv", frame(x, y).to_csv())
@@ -80,6 +86,7 @@ WRITERS = {
         x.reshape(60, -1) * 1.0, y, str(path), comment="counted from zero"
     ),
     "f.zip": zipped,
+    "f.npy.gz": packed_npy,
     "bare_images.csv": apart(lambda y: y.to_csv(index=False, header=False)),
     "pandas_images.csv": apart(lambda y: y.to_csv(index=False)),
     "indexed_images.csv": apart(lambda y: y.to_csv()),

@@ -35,10 +35,7 @@ def read(path: Path, options: Options, others: list[Path] | None = None) -> Part
             for role, x in parts.items()
         }
     if folders.is_sample(path):
-        raise DigitlabError(
-            f"{path} is one picture. A dataset has a file for each image, in a folder for each "
-            "class: cut a sheet of digits into such files. `digitlab predict` reads it as it is."
-        )
+        raise DigitlabError(f"{path} is one picture. {folders.HOW_TO_LABEL}")
     with files.name_damage(path):
         return _read_file(path, options, others)
 

@@ -14,6 +14,10 @@ from digitlab.errors import DigitlabError
 
 PICTURE = re.compile(r"(?i)\.(png|jpe?g|bmp|webp|gif|tiff?|p[bgpn]m|jpe|jfif|hei[cf]|avif|jp2)")
 LARGEST_BITMAP = 1 << 20  # bytes
+HOW_TO_LABEL = (
+    "A dataset has a picture for each digit, in a folder for each class: "
+    "cut a sheet of digits into such pictures."
+)
 
 
 def is_picture(path: Path) -> bool:
@@ -54,6 +58,8 @@ def read(folder: Path, labels: Labels, options: Options) -> Parts:
         own = {path: label for path, (part, label) in labels.items() if part == role}
         images, pages = decode(((str(x), x) for x in own), len(own), options)
         first = next(iter(own))
+        if len(labels) == len(set(own.values())) == len(images) and images[0].size > 100**2:
+            raise DigitlabError(f"{folder} has only one picture of each class. {HOW_TO_LABEL}")
         layout = "pictures" if is_picture(first) else "text bitmaps"
         layout += f" such as {first.relative_to(folder)}"
         layout += f", whose label is {own[first]}" if own[first] else ""

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,8 +28,8 @@ UNREAD = {
     rb"\s*<(?i:!doctype|html|head)": "a web page, not data: download it again",
     rb"version https://git-lfs": "a Git LFS pointer, not data: fetch it with `git lfs pull`",
     rb"\x80[\x02-\x05]|\(+[dl]p\d|\(*cnumpy": PICKLE,
-    rb"PK.{28}[^\0]{0,99}data\.pkl": PICKLE,
     rb"Rar!|7z\xbc\xaf|\x1f\x9d|\(\xb5/\xfd": "a RAR, 7z, .Z or Zstandard file: unpack it first",
+    rb".{257}ustar": "a tar archive: end its name in .tar",
     rb"%PDF": "a PDF: save its pages as PNG pictures, which `digitlab predict` reads",
     rb"(\xef\xbb\xbf)?\s*(\{\s*\"|\[\s*[\[{\d\"])": f"JSON, which we do not read: {AS_NPZ}",
     rb"\s*<(\?xml|svg)": "XML or SVG: save a table as CSV, and a drawing as PNG",
@@ -59,6 +59,8 @@ def first_bytes(path: Path) -> bytes:
         head = file.read(4096)
     if not head:
         raise DigitlabError(f"{path} is empty")
+    if files.suffix(path) in (".pkl", ".pickle", ".joblib", ".pt", ".pth"):
+        raise DigitlabError(f"{path} is {PICKLE}")
     for pattern, what in UNREAD.items():
         if re.match(pattern, head, re.DOTALL):
             raise DigitlabError(f"{path} is {what}")
@@ -79,26 +81,35 @@ def _idx(path: Path, file: IO[bytes], options: Options) -> Pairs:
     """MNIST's format: a type, the axes' lengths, then the values, all big-endian."""
     _, _, kind, axes = file.read(4)
     shape = np.frombuffer(file.read(4 * axes), ">u4", axes).tolist()
-    check_size(path, shape[0], size := math.prod(shape) * np.dtype(IDX_TYPES[kind]).itemsize)
-    content = np.empty(size, np.uint8)
-    pieces = np.split(content, range(1 << 18, size, 1 << 18))  # each is unpacked in the CPU's cache
-    if (count := sum(map(file.readinto, pieces))) < size or file.read(1):  # type: ignore[attr-defined]
-        state = "cut short" if count < size else "longer than it should be"
-        raise DigitlabError(f"{path} is {state}: its header promises {shape[0]:,} items")
-    values = content.view(IDX_TYPES[kind]).reshape(shape)
+    check_size(path, images=shape[0])
+    values = _values(path, file, shape, np.dtype(IDX_TYPES[kind])).reshape(shape)
+    if file.read(1):
+        raise DigitlabError(f"{path} is longer than it should be for {shape[0]:,} items")
     is_qmnist = shape[1:] == [8] and kind == 0x0C  # the label, then facts about the writer
     yield path.name, values[:, 0] if is_qmnist else values
 
 
 def _npy(path: Path, file: IO[bytes], options: Options) -> Pairs:
-    formats = np.lib.format
-    old = formats.read_magic(file) == (1, 0)
-    shape, _, kind = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(file)
+    npy = np.lib.format
+    header = (
+        npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
+    )
+    shape, by_column, kind = header(file)
     if kind.hasobject:
         raise DigitlabError(f"{path} holds pickled objects, which can run code: save plain arrays")
-    check_size(path, unpacked=math.prod(shape) * kind.itemsize)
-    file.seek(0)
-    yield path.name, formats.read_array(io.BufferedReader(file))  # type: ignore[type-var]
+    yield (
+        path.name,
+        _values(path, file, shape, kind).reshape(shape, order="F" if by_column else "C"),
+    )
+
+
+def _values(path: Path, file: Any, shape: Sequence[int], kind: np.dtype) -> np.ndarray:
+    check_size(path, unpacked=(size := math.prod(shape) * kind.itemsize))
+    content = np.empty(size, np.uint8)
+    pieces = np.split(content, range(1 << 18, size, 1 << 18))  # each is unpacked in the CPU's cache
+    if sum(map(file.readinto, pieces)) < size:
+        raise DigitlabError(f"{path} is cut short: its header promises {size:,} bytes")
+    return content.view(kind)
 
 
 def _zip(path: Path, file: IO[bytes], options: Options) -> Pairs:

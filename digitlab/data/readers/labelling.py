@@ -93,9 +93,10 @@ def labels_in_paths(folder: Path, samples: Iterable[Path], options: Options) -> 
         paths = {x: y for x, y in paths.items() if not FIRST_REVISION_SKIPPED.search("/".join(y))}
     by_role: dict[str, dict[Path, Names]] = defaultdict(dict)
     places = _without_roles(folder, {x[:-1] for x in paths.values()})
+    is_in_names = len(places) == 1 and {role_of(x.stem) for x in paths} >= {"train", "test"}
     for path, names in paths.items():
         role, above = places[names[:-1]]
-        by_role[role][path] = above
+        by_role[role_of(path.stem) if is_in_names else role][path] = above
     if "train" in by_role:
         by_role.pop("", None)
     labels: Labels = {}
@@ -144,7 +145,14 @@ def _classes(folder: Path, places: dict[Path, Names], options: Options) -> Seque
         parts = [[*above, *own] for above, own in zip(places.values(), fields, strict=True)]
         index = {"first": 0, "last": -1}.get(choice, int(choice) - 1 if choice.isdecimal() else 999)
         return [x[index] if index < len(x) else None for x in parts]
-    found = _in_folders(list(places.values())) or _in_names([x.stem for x in places], fields)
+    found, named = _in_folders(list(places.values())), _in_names([x.stem for x in places], fields)
+    is_digits = len(named) == 1 and set(named[0]) == DIGITS and not options.first_revision
+    is_digits = is_digits and all(len(x) > 1 and (x[0] in DIGITS or "label" in x) for x in fields)
+    # Where the names plainly give the ten digits, as ann/7_1.png does, the folders are writers.
+    if is_digits and found and not any(CLASS_NAME.fullmatch(x or "") for x in set(found[0])):
+        options.remarks.append(f"{folder.name}: labels are in the file names, not the folders")
+        found = named
+    found = found or named
     if len(found) > 1:
         raise DigitlabError(
             f"{folder}: in {next(iter(places)).relative_to(folder)}, the class could be "

@@ -36,6 +36,8 @@ def pair(path: Path, variables: Variables, options: Options) -> Parts:
     if not stacks:
         raise _refusal(path, variables, "no images")
     chosen = {x: _labels_for(path, x, stacks, labels, options) for x in stacks}
+    if any(map(names_labels, chosen.values())):  # then another list fits a stack by chance
+        chosen = {x: y if names_labels(y) or role_of(y) else "" for x, y in chosen.items()}
     if any(chosen.values()):
         spare = [x for x in stacks if not chosen[x] and role_of(x) != "test"]
         options.leave_out(spare, f"as arrays of {path.name} without labels")
