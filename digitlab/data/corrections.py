@@ -50,19 +50,31 @@ def transposed_if_asked(images: Images, options: Options) -> Images:
 
 def corrected(parts: list[Images], mnist: Callable[[], Images], options: Options) -> list[Images]:
     """Make the first part agree with MNIST, where it surely is digits, and the rest with it."""
-    first, usual = parts[0], NONE
-    if set(np.unique(np.asarray(first.labels)).tolist()) <= set(range(11)):
-        usual = _allowed(
-            first, _best(class_means(first), class_means(mnist()), NONE), NONE, options
+
+    def allowed(images: Images, model: str, how: str, is_turn: bool = False) -> bool:
+        name = Path(images.origin).name
+        is_kept = options.as_is or (is_turn and options.transpose is not None)
+        options.remarks.append(
+            f"{name} is read as it is, but matches {model} only after {how}."
+            if is_kept
+            else f"{name} is corrected by {how}, to match {model}. --as-is stops that."
         )
-    done = [first := _apply(first, usual)]
+        return not is_kept
+
+    def choose(images: Images, reference: Images, model: str, usual: Correction) -> Correction:
+        turn, shift = _best(class_means(images), class_means(reference), usual)
+        turning = f"turning the images upright by {turn}"
+        return (
+            turn if turn in ("", usual[0]) or allowed(images, model, turning, True) else "",
+            shift if shift in ("", usual[1]) or allowed(images, model, shift) else "",
+        )
+
+    may_be_digits = set(np.unique(np.asarray(parts[0].labels)).tolist()) <= set(range(11))
+    usual = choose(parts[0], mnist(), "MNIST", NONE) if may_be_digits else NONE
+    done = [first := _apply(parts[0], usual)]
     for part in parts[1:]:
-        best = _best(class_means(part), class_means(first), usual)
-        part = _apply(part, _allowed(part, best, usual, options, "the training part"))
-        is_inverted = part.shape == first.shape and _is_inverted(part, first)
-        if is_inverted and _tell(
-            part, "the training part", "inverting the ink", not options.as_is, options
-        ):
+        part = _apply(part, choose(part, first, "the training part", usual))
+        if _is_inverted(part, first) and allowed(part, "the training part", "inverting the ink"):
             part = replace(part, pixels=compact(sum(pixel_range(first.pixels)) - part.pixels))
         done.append(part)
     return done
@@ -73,11 +85,10 @@ def class_means(images: Images) -> Means:
     labels, means = np.asarray(images.labels), {}
     some = images.pixels[:: len(labels) // 500 + 1]
     paper, ink = paper_and_ink(some, pixel_range(some))
+    sign = np.float32(1 if ink > paper else -1)
     for label in np.unique(labels)[:200]:
         rows = np.flatnonzero(labels == label)
-        darkness = images.pixels[rows[:: -(-len(rows) // SAMPLES)]] * np.float32(
-            np.sign(ink - paper)
-        )
+        darkness = images.pixels[rows[:: len(rows) // SAMPLES + 1]] * sign
         darkness -= darkness.min(axis=(1, 2), keepdims=True)
         mask = darkness > 0.4 * darkness.max(axis=(1, 2), keepdims=True)
         y, x = _grid(mask.any(axis=2)), _grid(mask.any(axis=1))
@@ -96,49 +107,24 @@ def _grid(inked: np.ndarray) -> np.ndarray:
 def _best(means: Means, reference: Means, usual: Correction) -> Correction:
     """The correction that is decisively better than the usual one, or else the usual one."""
     labels, images = np.array(list(means)), np.array(list(means.values()))
+    shifted = {"": labels}
+    for name, shift in SHIFTS.items() if labels.dtype.kind != "U" else ():
+        if len(set(new := shift(labels))) == len(labels) and new.min() >= 0:
+            shifted[name] = new
+    usual = usual if usual[1] in shifted else (usual[0], "")
     turns = TURNS if len(labels) > 4 else ["", TRANSPOSE, usual[0]]  # few shapes match many turns
     scores = {}
-    for turn, shift in itertools.product(turns, SHIFTS if labels.dtype.kind != "U" else [""]):
-        shifted = SHIFTS[shift](labels).tolist()
-        known = [label in reference for label in shifted]
-        if sum(known) > 1 and (not shift or (all(known) and len(set(shifted)) == len(shifted))):
-            expected = np.array([reference[x] for x in itertools.compress(shifted, known)])
+    for turn, name in itertools.product(turns, shifted):
+        known = [label in reference for label in shifted[name].tolist()]
+        if sum(known) > 1 and (name in ("", usual[1]) or all(known)):
+            expected = np.array([reference[x] for x in shifted[name][known].tolist()])
             a, b = (x - x.mean(axis=0) for x in (TURNS[turn](images), expected))
-            scores[turn, shift] = np.sum(a[known] * b) / np.sqrt(np.sum(a**2) * np.sum(b**2) + 1e-9)
-    usual = usual if usual in scores else (usual[0], "")
+            scores[turn, name] = np.sum(a[known] * b) / np.sqrt(np.sum(a**2) * np.sum(b**2) + 1e-9)
     best = max(scores, key=lambda x: scores[x], default=usual)
-    changed = (
-        1 if best[0] != usual[0] else np.mean(SHIFTS[best[1]](labels) != SHIFTS[usual[1]](labels))
-    )
+    changed = np.mean((shifted[best[1]] != shifted[usual[1]]) | (best[0] != usual[0]))
     needed = min(DECISIVE * (9 / max(min(len(labels), 10) - 1, 1)) ** 0.5, 0.7)
     is_decisive = scores.get(best, 0) > max(needed, scores.get(usual, 0) + MARGIN * changed)
     return best if is_decisive else usual
-
-
-def _allowed(
-    images: Images, found: Correction, told: Correction, options: Options, model: str = "MNIST"
-) -> Correction:
-    """As much of a correction as the options allow. What is new in it is reported."""
-    turn, shift = found
-    may_turn = not options.as_is and options.transpose is None
-    if turn not in ("", told[0]) and not _tell(
-        images, model, f"turning the images upright by {turn}", may_turn, options
-    ):
-        turn = ""
-    if shift not in ("", told[1]) and not _tell(images, model, shift, not options.as_is, options):
-        shift = ""
-    return turn, shift
-
-
-def _tell(images: Images, model: str, how: str, done: bool, options: Options) -> bool:
-    name = Path(images.origin).name
-    if done:
-        options.remarks.append(
-            f"{name} is corrected by {how}, to match {model}. --as-is stops that."
-        )
-    else:
-        options.remarks.append(f"{name} is read as it is, but matches {model} only after {how}.")
-    return done
 
 
 def _apply(images: Images, correction: Correction) -> Images:
@@ -149,6 +135,8 @@ def _apply(images: Images, correction: Correction) -> Images:
 
 def _is_inverted(part: Images, first: Images) -> bool:
     """Whether the mean images are opposites, and the papers lie at opposite ends of the scale."""
+    if part.shape != first.shape:
+        return False
     samples = [x.pixels[:: len(x.pixels) // 500 + 1] for x in (part, first)]
     a, b = (x.mean(axis=0) - x.mean() for x in samples)
     papers = [np.median(x) - np.mean(pixel_range(first.pixels)) for x in samples]

@@ -35,7 +35,6 @@ def load_data(
     transpose: bool | None = None,
     as_is: bool = False,
     name: str | None = None,
-    revision: int = REVISION,
 ) -> Dataset:
     """Read "mnist", "digits", a file, a folder, `(x, y)` or `((x, y), (x_test, y_test))`.
 
@@ -47,7 +46,7 @@ def load_data(
         return data
     column = None if label_column is None else str(label_column)
     source = Source(_address(data), _address(test_data), column, image_shape, transpose, as_is)
-    dataset = _load(replace(source, revision=revision))
+    dataset = _load(source)
     for remark in dataset.remarks:
         warnings.warn(remark, DataWarning, stacklevel=2)
     return replace(dataset, name=re.sub(r"[^\w.-]+", "-", name or dataset.name)[:100])
@@ -102,6 +101,7 @@ def _load(source: Source) -> Dataset:
         train, sealed = train[np.delete(np.arange(len(train)), rows)], train[rows]
         notes.append("a seventh of each class is sealed off for testing")
     name = source.data if isinstance(source.data, str) else "arrays"
+    remarks = tuple(dict.fromkeys(options.remarks))
     return Dataset(
         name if name in (*BUNDLED, "arrays") else dataset_name(Path(name).resolve()),
         learnt[0].shape,
@@ -110,7 +110,7 @@ def _load(source: Source) -> Dataset:
         train,
         sealed,
         source if in_files else None,
-        (*notes, *(remarks := tuple(dict.fromkeys(options.remarks)))),
+        (*notes, *remarks),
         remarks=remarks,
     )
 
@@ -120,9 +120,8 @@ def _labelled_parts(source: Source, options: Options) -> tuple[list[Images], boo
     parts = read_parts(source.data, options)
     test = parts.pop("test", None) if len(parts) > 1 else None
     if source.test_data is not None:
-        options.leave_out(
-            [f"the test part of {Path(test.origin).name}"] if test else [], "for --test-data"
-        )
+        if test:
+            options.leave_out([f"the test part ({Path(test.origin).name})"], "for --test-data")
         given = read_parts(source.test_data, options)
         test = given.pop("test" if "test" in given else next(iter(given)))
         options.leave_out([f"the {x or 'main'} part" for x in given], "of --test-data")

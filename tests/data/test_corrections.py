@@ -47,6 +47,15 @@ def test_training_tells_the_user(balanced, saved, workspace):
     )
 
 
+def test_a_test_part_too_small_to_judge_follows_the_training_part(balanced, saved):
+    x, y = balanced
+    train, test = (
+        saved(x[i].swapaxes(1, 2), y[i] + 1, f"{len(i)}.npz")
+        for i in np.split(np.arange(700), [699])
+    )
+    assert same_images(load_data(train, test), x, y)
+
+
 def test_transpose_overrules(balanced, saved):
     x, y = balanced[0].swapaxes(1, 2), balanced[1]
     assert same_images(load_data(saved(x, y + 1), transpose=False), x, y)
