@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from digitlab.report.report import open_report as open_report
     from digitlab.study import Study as Study
     from digitlab.tracking.comparison import compare as compare
+    from digitlab.training.gradients import check_gradients as check_gradients
     from digitlab.training.loop import Result as Result
     from digitlab.training.loop import train_evaluate as train_evaluate
 
@@ -24,6 +25,7 @@ _HOMES = {
     "Report": "report.report",
     "Result": "training.loop",
     "Study": "study",
+    "check_gradients": "training.gradients",
     "compare": "tracking.comparison",
     "load_data": "data.loading",
     "open_report": "report.report",

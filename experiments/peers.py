@@ -14,7 +14,7 @@ import numpy as np
 
 from digitlab import Config
 from digitlab.data.dataset import Dataset
-from digitlab.model.metrics import targets_for
+from digitlab.model.metrics import target_table
 from digitlab.training.initial import initial_network
 
 Timing = tuple[list[float], float]
@@ -28,9 +28,9 @@ class Problem:
         self.config = config
         start = initial_network(config, dataset, np.random.default_rng(config.seed).spawn(2)[0])
         train = dataset.train[dataset.training_rows(config.hold_out)]
-        self.x, self.y, self.weights = start.prepare(train.pixels), train.labels, start.weights
-        self.targets = targets_for(train.labels, len(dataset.classes), config)
-        self.test_x, self.test_y = start.prepare(dataset.test.pixels), dataset.test.labels
+        self.x, self.y, self.weights = start.preparation(train.pixels), train.labels, start.weights
+        self.targets = target_table(len(dataset.classes), config)[train.labels]
+        self.test_x, self.test_y = start.preparation(dataset.test.pixels), dataset.test.labels
 
     def accuracy(self, outputs: Any) -> float:
         return float(np.mean(np.asarray(outputs).argmax(axis=1) == self.test_y))

@@ -59,7 +59,7 @@ def test_folds_validate_on_every_image_and_rerun(workspace, digits):
     study = Study("s", Config(epochs=3), {"hidden": [3, 60]}, seeds=2)
     report = study.run(digits, folds=3, workers=1)
     assert report.ranking.best.sample.correct.shape == (2, len(digits.train))
-    assert report.table().verdict.tolist() == ["best", "clearly worse"]
+    assert report.table().verdict.str.contains("worse").tolist() == [False, True]
     assert sorted(report.runs().fold) == [0] * 4 + [1] * 4 + [2] * 4
     assert command("rerun", report.ranking.best.runs[1].id, "--json").json["matches"]
 

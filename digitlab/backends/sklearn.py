@@ -7,18 +7,26 @@ import numpy as np
 import sklearn
 from sklearn.neural_network import MLPClassifier
 
-from digitlab.backends import ADAM_BETA_2, ADAM_EPSILON, Arrays, Backend
+from digitlab.backends import ANY, Backend
 from digitlab.model.config import Config
 from digitlab.model.network import Network
+from digitlab.model.optimizers import ADAM_BETA_2, ADAM_EPSILON
+
+ACTIVATIONS = {"relu": "relu", "sigmoid": "logistic", "tanh": "tanh", "softmax": "softmax"}
 
 
 class Trainer(Backend):
     block_size = 8192  # each call to partial_fit costs a few milliseconds of checks
+    supports = dict.fromkeys(["hidden", "kernel_size", "momentum", "batch_size", "l2"], ANY)
+    supports |= {"activation": ACTIVATIONS, "optimizer": ["sgd", "adam"]}
+    supports |= {"loss": ["cross_entropy", "binary_cross_entropy"]}
+    limit = ", since MLPClassifier has no such thing"
 
     def __init__(self, config: Config, start: Network) -> None:
+        super().__init__(config, start)
         self.model = MLPClassifier(
             hidden_layer_sizes=config.hidden,
-            activation=config.activation.replace("sigmoid", "logistic"),
+            activation=ACTIVATIONS[config.activation],
             solver=config.optimizer,
             alpha=config.l2,
             batch_size=config.batch_size,
@@ -35,12 +43,12 @@ class Trainer(Backend):
         # outputs for two classes.
         classes = np.arange(len(start.classes))
         one_hot = config.output == "sigmoid" or len(classes) == 2
-        self.targets = np.eye(len(classes), dtype=bool) if one_hot else classes
+        self.codes = np.eye(len(classes), dtype=bool) if one_hot else classes
 
         # The model builds its arrays and optimiser in its first fit. Then we put our start in.
         blank = np.zeros((len(classes), len(start.weights[0])), np.float32)
         self._fit(blank, classes, classes=classes)
-        self.model.out_activation_ = config.output.replace("sigmoid", "logistic")
+        self.model.out_activation_ = ACTIVATIONS[config.output]
         self.model.coefs_ = [weights.copy() for weights in start.weights]
         self.model.intercepts_ = [bias.copy() for bias in start.biases]
         del self.model._optimizer
@@ -57,14 +65,17 @@ class Trainer(Backend):
             return math.nan
         return float(self.model.loss_) * len(inputs)
 
-    def parameters(self) -> tuple[Arrays, Arrays]:
-        return tuple(map(np.copy, self.model.coefs_)), tuple(map(np.copy, self.model.intercepts_))
+    def network(self) -> Network:
+        model = self.model
+        return self.start.with_parameters(
+            map(np.copy, model.coefs_), map(np.copy, model.intercepts_)
+        )
 
     def _fit(self, inputs: np.ndarray, labels: np.ndarray, **options: np.ndarray) -> None:
         with warnings.catch_warnings(), sklearn.config_context(assume_finite=True):
             warnings.filterwarnings("ignore", "Got `batch_size`")  # the last batch may be short
             warnings.filterwarnings("error", "Training interrupted")
             try:
-                self.model.partial_fit(inputs, self.targets[labels], **options)
+                self.model.partial_fit(inputs, self.codes[labels], **options)
             except UserWarning:  # scikit-learn swallows Ctrl-C and only warns
                 raise KeyboardInterrupt from None

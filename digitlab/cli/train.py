@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from digitlab.cli.data_options import add_data_options, dataset_from
 from digitlab.cli.shell import add_json_option, print_json, print_table, say
 from digitlab.errors import DigitlabError
-from digitlab.model.config import Config
+from digitlab.model.config import Config, choices
 
 if TYPE_CHECKING:
     from digitlab.model.metrics import Metrics
@@ -32,8 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         if field.annotation is bool:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=hint)
         else:
-            words = [word for word in typing.get_args(field.annotation) if isinstance(word, str)]
-            group.add_argument(flag, metavar="|".join(words) or "X", help=hint)
+            group.add_argument(flag, metavar="|".join(choices(name)) or "X", help=hint)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -1,30 +1,58 @@
 """Everything that decides what a training run learns, with its limits."""
 
 import difflib
+import json
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import pydantic
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from digitlab.errors import DigitlabError
+from digitlab.model.activations import ACTIVATIONS
+from digitlab.model.losses import LOSSES
+from digitlab.model.optimizers import OPTIMIZERS
+
+BACKENDS = "scratch", "sklearn", "keras"
+OWN_FILE = re.compile(r"(.+\.py)(?:@([0-9a-f]{8}))?")  # a path, and the digest of its text
 
 
 def _listed(value: Any) -> Any:
     """Accept 200, "784,784", "784x784" and [784, 784] alike."""
     if isinstance(value, str):
-        return re.split(r"[,x\s]+", value.strip("[]() ,"))
-    return value if hasattr(value, "__iter__") else [value]
+        text = value.strip("[]() ,")
+        return [] if text.lower() in ("", "none") else re.split(r"[,x\s]+", text)
+    return value if hasattr(value, "__iter__") else [] if value is None else [value]
 
 
 def _word(value: Any) -> Any:
     return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
 
 
+def _one_of(names: Iterable[str], description: str, default: str) -> Any:
+    """A field whose choices are a table's keys."""
+    return Field(default, description=description, examples=list(names))
+
+
+def _backend(value: Any) -> Any:
+    text = value.as_posix() if isinstance(value, Path) else value
+    return text if isinstance(text, str) and OWN_FILE.fullmatch(text) else _word(text)
+
+
+def _listed_choice(value: str, info: pydantic.ValidationInfo) -> str:
+    *others, last = map(repr, names := choices(info.field_name or ""))
+    is_backend = info.field_name == "backend"
+    if value not in names and not (is_backend and OWN_FILE.fullmatch(value)):
+        file = ", or a .py file of your own" if is_backend else ""
+        raise ValueError(f"it should be {', '.join(others)} or {last}{file}")
+    return value
+
+
 Listed = BeforeValidator(_listed)
-Word = BeforeValidator(_word)
+Choice = Annotated[str, BeforeValidator(_word), AfterValidator(_listed_choice)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 # The settings of workspace format 1. Never add to them: see `Config.identity`.
@@ -39,40 +67,55 @@ FIRST_SETTINGS = {
 class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """A network and how to train it. Every backend reads a field in the same way."""
 
-    backend: Annotated[Literal["scratch", "sklearn", "keras"], Word] = Field(
-        "scratch", description="the implementation of backpropagation"
+    backend: Annotated[str, BeforeValidator(_backend), AfterValidator(_listed_choice)] = _one_of(
+        BACKENDS, "the implementation of backpropagation, or a .py file of your own", "scratch"
     )
+    conv: Annotated[tuple[pydantic.PositiveInt, ...], Listed] = Field(
+        (), description="channels in each stage of convolution and 2x2 max-pooling: 16,32"
+    )
+    kernel_size: int = Field(5, gt=0, le=15, description="the side of each convolution's filters")
     hidden: Annotated[tuple[pydantic.PositiveInt, ...], Listed] = Field(
         (100,), min_length=1, description="nodes in each hidden layer: 200 or 784,784"
     )
-    activation: Annotated[Literal["relu", "sigmoid", "tanh"], Word] = Field(
-        "relu", description="of the hidden layers"
-    )
-    loss: Annotated[Literal["cross_entropy", "binary_cross_entropy", "squared_error"], Word] = (
-        Field("cross_entropy", description="the first has softmax outputs, the others sigmoids")
+    activation: Choice = _one_of(ACTIVATIONS, "of the hidden layers", "relu")
+    loss: Choice = _one_of(
+        LOSSES, "the first has softmax outputs, the others sigmoids", "cross_entropy"
     )
     bias: bool = Field(True, description="give each node a bias")
-    init: Annotated[Literal["glorot", "sklearn", "fan_out", "uniform", "normal"], Word] = Field(
-        "glorot", description="how the first weights are drawn"
+    init: Choice = _one_of(
+        ["glorot", "sklearn", "fan_out", "uniform", "normal"],
+        "how the first weights are drawn",
+        "glorot",
     )
     init_scale: float = Field(0.1, gt=0, description="bound of init uniform, sd of init normal")
 
-    optimizer: Annotated[Literal["sgd", "adam"], Word] = Field("sgd", description="the update rule")
+    optimizer: Choice = _one_of(OPTIMIZERS, "the update rule", "sgd")
     learning_rate: float | None = Field(
         None, gt=0, description="step size; by default one that suits the optimiser and batch"
     )
     momentum: float = Field(0.9, ge=0, lt=1, description="of SGD; Adam's beta 1")
-    schedule: Annotated[Literal["constant", "cosine"], Word] = Field(
-        "constant", description="how the learning rate changes from epoch to epoch"
+    schedule: Choice = _one_of(
+        ["constant", "cosine", "one_cycle"], "how the learning rate changes over time", "constant"
     )
     batch_size: int = Field(64, gt=0, description="images for each update")
     epochs: int = Field(10, gt=0, description="passes over the training images, at most")
     l2: float = Field(0.0, ge=0, description="weight penalty, as scikit-learn's alpha")
+    weight_decay: float = Field(
+        0.0, ge=0, description="shrink the weights by this times the rate at each step, as AdamW"
+    )
+    dropout: float = Field(
+        0.0, ge=0, lt=1, description="the share of hidden nodes left out for each training image"
+    )
+    label_smoothing: float = Field(
+        0.0, ge=0, lt=1, description="the share of each target that is spread over all classes"
+    )
     patience: int | None = Field(
         None, ge=0, description="stop when the training loss stalls for more epochs than this"
     )
-    backprop: Annotated[Literal["textbook", "raw_error"], Word] = Field(
-        "textbook", description="raw_error sends errors back without the activation's slope"
+    backprop: Choice = _one_of(
+        ["textbook", "raw_error"],
+        "raw_error sends errors back without the activation's slope",
+        "textbook",
     )
     targets: Annotated[tuple[Share, Share], Listed] = Field(
         (0.0, 1.0), description="outputs to aim at for the wrong and the right class"
@@ -86,6 +129,13 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
         0.0, ge=0, le=4, description="strength of random turns, stretches and shifts; 1 is typical"
     )
     elastic: float = Field(0.0, ge=0, le=4, description="strength of random bends; 1 is typical")
+    styles: Share = Field(0.0, description="how much to vary writing styles, for digits; 1 is full")
+    non_digits: Share = Field(
+        0.0, description="images that are no digit to add, as a share of the training images"
+    )
+    train_size: int | None = Field(
+        None, gt=1, description="learn from at most this many training images"
+    )
     shuffle: bool = Field(True, description="draw a new order each epoch")
     hold_out: bool = Field(True, description="keep validation images out, and keep the best epoch")
     seed: int = Field(0, ge=0, description="of the first weights, the order and the distortions")
@@ -103,7 +153,11 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
             low, high = getattr(self, name)
             if low >= high:
                 raise ValueError(f"{name} {low},{high} must rise: give the lower value first")
-        if self.loss == "cross_entropy" and self.targets != (0, 1):
+        if (self.conv or self.dropout) and self.backprop == "raw_error":
+            raise ValueError(
+                "raw_error is a rule for plain dense layers: leave out conv and dropout"
+            )
+        if self.output == "softmax" and self.targets != (0, 1):
             raise ValueError(
                 f"targets {self.targets} need sigmoid outputs: "
                 "set loss to squared_error or binary_cross_entropy"
@@ -112,17 +166,13 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
 
     @property
     def output(self) -> str:
-        return "softmax" if self.loss == "cross_entropy" else "sigmoid"
+        return LOSSES[self.loss].output
 
     @property
     def rate(self) -> float:
-        """The learning rate of the first epoch."""
-        if self.learning_rate is not None:
-            return self.learning_rate
-        if self.optimizer == "adam":
-            return 0.002
-        # Momentum lengthens each step, and a small batch takes more of them.
-        return round((1 - self.momentum) * min(self.batch_size, 64) / 128, 9)
+        """The learning rate, which a schedule may lower."""
+        default = OPTIMIZERS[self.optimizer].default_rate
+        return self.learning_rate or default(self.momentum, self.batch_size)
 
     def replace(self, **changes: Any) -> "Config":
         """A validated copy with some fields changed."""
@@ -132,7 +182,7 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
         """Each field as it would be typed on the command line; `Config(**text)` reads it back."""
         fields = {**self.model_dump(exclude_none=True), "learning_rate": self.rate}
         return {
-            name: ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            name: (",".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)
             for name, value in fields.items()
         }
 
@@ -143,6 +193,13 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
             for name, text in self.as_text().items()
             if name in FIRST_SETTINGS or getattr(self, name) != Config.model_fields[name].default
         }
+
+    def as_toml(self) -> str:
+        """A recipe with every setting, so that no later default can change it."""
+        fields = {**self.model_dump(exclude_none=True), "learning_rate": self.rate}
+        return "".join(
+            f"{name} = {json.dumps(x, ensure_ascii=False)}\n" for name, x in fields.items()
+        )
 
     @classmethod
     def from_toml(cls, path: str | Path) -> "Config":
@@ -161,6 +218,11 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
             raise DigitlabError(f"{path}: {error}") from None
 
 
+def choices(name: str) -> list[str]:
+    """The words that a setting takes; none for a number."""
+    return Config.model_fields[name].examples or []
+
+
 def _explain(error: Any) -> str:
     if not error["loc"]:
         return str(error["ctx"]["error"])
@@ -169,4 +231,4 @@ def _explain(error: Any) -> str:
         nearest = difflib.get_close_matches(name, Config.model_fields, n=1, cutoff=0)[0]
         return f"there is no setting {name!r}: did you mean {nearest!r}?"
     remedy = error["msg"].replace("Input should", "it should").replace("Field required", "give two")
-    return f"{name} can't be {error['input']!r}: {remedy}"
+    return f"{name} can't be {error['input']!r}: {remedy.removeprefix('Value error, ')}"

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from digitlab.model.config import Config
+from digitlab.model.losses import LOSSES
 
-TINY = float(np.finfo(np.float32).eps)  # outputs are clipped to this before a logarithm
+TEMPERATURES = 0.2, 5.0  # the range of a calibration
 
 
 @dataclass(frozen=True, eq=False)
 class Metrics:
-    """The marks of one network on one set of images. Arrays follow the order of its classes."""
+    """The results of one network on one set of images. Arrays follow the order of its classes."""
 
     accuracy: float
     loss: float
@@ -34,16 +35,15 @@ class Metrics:
 
 
 def evaluate(outputs: np.ndarray, labels: np.ndarray, config: Config) -> Metrics:
-    classes = outputs.shape[1]
-    predicted = outputs.argmax(axis=1)
+    classes, predicted = outputs.shape[1], outputs.argmax(axis=1)
     is_label = labels[:, None] == np.arange(classes)
     return Metrics(
         accuracy=float(np.mean(predicted == labels)),
-        loss=total_loss(outputs, targets_for(labels, classes, config), config.loss) / len(labels),
+        loss=mean_loss(outputs, target_table(classes, config)[labels], config),
         exact_match=float(np.mean(((outputs > 0.5) == is_label).all(axis=1))),
         confusion=confusion_matrix(labels, predicted, classes),
         predicted=predicted,
-        confidence=outputs.max(axis=1),
+        confidence=np.take_along_axis(outputs, predicted[:, None], axis=1)[:, 0],
     )
 
 
@@ -51,21 +51,35 @@ def confusion_matrix(labels: np.ndarray, predicted: np.ndarray, classes: int) ->
     return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, -1)
 
 
-def targets_for(labels: np.ndarray, classes: int, config: Config) -> np.ndarray:
-    """The outputs that a perfect network would give, (N, classes)."""
-    wrong, right = np.array(config.targets, np.float32)
-    return np.where(labels[:, None] == np.arange(classes), right, wrong)
+def target_table(classes: int, config: Config) -> np.ndarray:
+    """The outputs that a perfect network would give: a row for each label, then for NO_CLASS."""
+    wrong, right = config.targets
+    table = np.where(np.eye(classes, dtype=bool), right, wrong)
+    table += config.label_smoothing * (table.mean() - table)
+    return np.vstack([table, table.mean(axis=0)]).astype(np.float32)
 
 
-def total_loss(outputs: np.ndarray, targets: np.ndarray, loss: str) -> float:
-    """The loss summed over the rows."""
-    if loss == "squared_error":
-        return 0.5 * float(np.sum((outputs - targets) ** 2, dtype=np.float64))
-    chance = np.clip(outputs, TINY, 1 - TINY)
-    surprise = -targets * np.log(chance)
-    if loss == "binary_cross_entropy":
-        surprise -= (1 - targets) * np.log1p(-chance)
-    return float(surprise.sum(dtype=np.float64))
+def mean_loss(outputs: np.ndarray, targets: np.ndarray, config: Config) -> float:
+    return float(LOSSES[config.loss].value(outputs, targets).sum()) / len(outputs)
+
+
+def fit_temperature(outputs: np.ndarray, labels: np.ndarray) -> float:
+    """The temperature that makes the labels likeliest (Guo and others, 2017)."""
+    logs = np.log(np.maximum(outputs.T, 1e-30, order="C"))  # (classes, N), which sums quickly
+    logs -= logs.max(axis=0)
+    # As if one more image had been misread, so that a small, flawless set claims no certainty.
+    observed = (logs[labels, np.arange(len(labels))].sum() + logs.mean()) / len(labels)
+    sharpness = 1.0
+    for _ in range(12):  # Newton's method
+        weights = np.exp(sharpness * logs)
+        weights /= weights.sum(axis=0)
+        expected = (weighted := weights * logs).sum(axis=0)
+        curvature = np.vdot(weighted, logs) / len(labels) - np.mean(expected**2)
+        step = (observed - expected.mean()) / max(curvature, 1e-6) / sharpness
+        sharpness *= 1 + float(np.clip(step, -0.4, 0.7))
+        if abs(step) < 0.02:
+            break
+    return round(float(np.clip(1 / sharpness, *TEMPERATURES)), 3)
 
 
 def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -47,4 +47,4 @@ def _of_winner(workspace: Workspace, run: Run) -> Iterator[tuple[str, Figure]]:
         yield "classes", classes.class_accuracy(evaluation["confusion"], network.classes)
         if len(evaluation["wrong"]):
             yield "mistakes", galleries.mistakes(network, evaluation)
-    yield "weights", galleries.first_weights(network)
+    yield "filters" if run.config.conv else "weights", galleries.first_weights(network)

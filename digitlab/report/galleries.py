@@ -58,8 +58,9 @@ def mistakes(network: Network, evaluation: dict[str, np.ndarray]) -> Figure:
 
 
 def first_weights(network: Network, count: int = 36) -> Figure:
-    """The nodes with the largest weights, each on its own scale."""
-    nodes = network.weights[0].T
+    """The nodes or filters with the largest weights, each on its own scale."""
+    first = network.weights[0]
+    nodes, shape = first.reshape(-1, first.shape[-1]).T, first.shape[:-2] or network.style.shape
     strongest = nodes[np.argsort(-np.linalg.norm(nodes, axis=1))[:count]]
-    images = [(node / np.abs(node).max()).reshape(network.style.shape) for node in strongest]
+    images = [(node / np.abs(node).max()).reshape(shape) for node in strongest]
     return gallery(images, [""] * len(images), 12, cmap="RdBu_r", vmin=-1)

@@ -5,11 +5,13 @@ steps, which is too short for rounding to grow and long enough for any other rul
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from digitlab import backends
 from digitlab.analysis.records import Details, Run, setting_key
+from digitlab.backends.own import SOURCES
 from digitlab.data.dataset import Dataset
 from digitlab.model.config import Config
 from digitlab.training.initial import initial_network
@@ -27,6 +29,7 @@ _measured: dict[tuple[Config, str], list[float]] = {}  # code does not change wi
 class Behaviour:
     probes: tuple[Config, ...]
     figures: Figures
+    sources: dict[str, str] = field(default_factory=dict)  # of users' own backends
 
     def agrees_with(self, figures: Figures) -> bool:
         return np.shape(figures) == np.shape(self.figures) and np.allclose(
@@ -34,14 +37,25 @@ class Behaviour:
         )
 
     def holds_here(self, dataset: Dataset) -> bool:
+        SOURCES.update(self.sources)
         return self.agrees_with(measure(self.probes, sample_of(dataset)))
 
 
-def probes_for(configs: Iterable[Config]) -> tuple[Config, ...]:
+def examine(configs: list[Config], sample: Dataset, sources: dict[str, str]) -> Behaviour:
+    """Refuse what a backend lacks, and measure the code. A worker does this for its coordinator."""
+    SOURCES.update(sources)
+    for config in configs:
+        backends.load(config)
+    return Behaviour(probes := _probes_for(configs), measure(probes, sample), sources)
+
+
+def _probes_for(configs: Iterable[Config]) -> tuple[Config, ...]:
     """A small, tame version of each kind of training that a study may run."""
     small = {
         config.replace(
             hidden=(12,) * len(config.hidden),
+            conv=(3,) * len(config.conv),
+            train_size=None,
             batch_size=min(config.batch_size, 8),
             **{"learning_rate": None, "epochs": 2, "hold_out": False, "patience": None, "seed": 0},
         )
@@ -60,7 +74,7 @@ def measure(probes: Iterable[Config], sample: Dataset) -> Figures:
     """For each probe, its last loss and how far its first and last weights and its biases moved."""
     for config in probes:
         if (key := (config, sample.fingerprint)) not in _measured:
-            result, end = (result := train_evaluate(config, sample)), result.network
+            end = (result := train_evaluate(config, sample)).network
             start = initial_network(config, sample, np.random.default_rng(config.seed).spawn(2)[0])
             moves = [np.abs(end.weights[i] - start.weights[i]).mean() for i in (0, -1)]
             moves.append(np.abs(end.biases[-1] - start.biases[-1]).mean())

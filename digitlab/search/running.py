@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from digitlab.analysis.records import StoredStudy
+from digitlab.backends.own import SOURCES
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, first_line
-from digitlab.search.behaviour import Behaviour, measure, probes_for, retrains_alike, sample_of
+from digitlab.search.behaviour import examine, retrains_alike, sample_of
 from digitlab.search.design import Design
 from digitlab.search.workers import Workers
-from digitlab.training.loop import check_trainable
+from digitlab.training.initial import parameter_count
+from digitlab.training.memory import check_memory
 
 if TYPE_CHECKING:
     from digitlab.tracking.workspace import Workspace
@@ -36,13 +38,14 @@ def run_study(
     from digitlab.search.workers.local import LocalWorkers
 
     count, configs = count or cpu_count(), design.check(dataset)
-    for config in configs:
-        check_trainable(config, dataset, at_once=0 if scheduler else count)
+    if not scheduler:
+        check_memory(max(configs, key=lambda x: parameter_count(x, dataset)), dataset, count)
 
     with ExitStack() as stack:
         # A worker loads and probes the training code while this process loads MLflow.
-        local, probes = stack.enter_context(closing(LocalWorkers(count))), probes_for(configs)
-        probing = local.call(measure, probes, sample_of(dataset))
+        local = stack.enter_context(closing(LocalWorkers(count)))
+        sources = {x.backend: SOURCES[x.backend] for x in configs if x.backend in SOURCES}
+        probing = local.call(examine, configs, sample_of(dataset), sources)
 
         from digitlab.search.coordinator import Coordinator
         from digitlab.search.journal import open_storage
@@ -54,12 +57,14 @@ def run_study(
             open_storage(storage).engine.dispose()
         if isinstance(scheduler, str):
             scheduler = stack.enter_context(_cluster().connect(scheduler))
-        workspace = Workspace(near)
         try:
-            behaviour = Behaviour(probes, probing.result())
+            behaviour = probing.result()
+        except DigitlabError as error:
+            raise error from None
         except Exception as error:
             cause = "its worker died" if isinstance(error, BrokenExecutor) else first_line(error)
             raise DigitlabError(f"a first small training failed: {cause}") from error
+        workspace = Workspace(near)
 
         def computes_alike(stored: StoredStudy) -> bool:
             if stored.behaviour is not None:

@@ -1,6 +1,7 @@
 """A Network as the folder of an MLflow model that needs neither digitlab nor pickle."""
 
 import functools
+import math
 import platform
 import shutil
 import zlib
@@ -16,7 +17,8 @@ from mlflow.types import ParamSchema, ParamSpec, Schema, TensorSpec
 from digitlab.model.network import Network
 
 WEIGHTS = "network.npz"
-CODE = "model/network.py", "tracking/serving.py"
+CODE = [f"model/{name}.py" for name in ("activations", "layers", "preparation", "network")]
+CODE.append("tracking/serving.py")
 SOURCE = Path(__file__).parents[1]
 # Named after its text, so that models of different releases can be loaded side by side.
 PACKAGE = f"digitlab_model_{zlib.crc32(b''.join((SOURCE / x).read_bytes() for x in CODE)):08x}"
@@ -45,7 +47,7 @@ def write_model(folder: Path, network: Network, run_id: str, model_id: str) -> N
 def _signature(network: Network) -> ModelSignature:
     labels = np.dtype(str if isinstance(network.classes[0], str) else np.int64)
     signature = ModelSignature(
-        Schema([TensorSpec(np.dtype(np.float32), (-1, len(network.weights[0])))]),
+        Schema([TensorSpec(np.dtype(np.float32), (-1, math.prod(network.style.shape)))]),
         Schema([TensorSpec(labels, (-1,))]),
         ParamSchema([ParamSpec("scores", "boolean", False)]),
     )

@@ -1,4 +1,4 @@
-"""How MLflow loads a logged model. A copy of this file and of network.py is in each one."""
+"""How MLflow loads a logged model. A copy of this file and of the Network's is in each one."""
 
 from typing import Any
 

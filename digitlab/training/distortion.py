@@ -1,11 +1,22 @@
 """Random affine and elastic distortions, folded with deskewing into one resampling."""
 
-from typing import NamedTuple
+import math
 
 import numpy as np
-from numpy import float32, ndarray, uint32
+from numpy import float32, int32, ndarray, uint32
+from numpy.lib.stride_tricks import as_strided
 
-from digitlab.backends.kernels.compiler import kernel
+from digitlab.backends.kernels.compiler import inlined, kernel
+from digitlab.backends.kernels.lanes import (
+    LANES,
+    add_outer,
+    copy_pair,
+    down,
+    flat,
+    prefetch,
+    store,
+    zeros,
+)
 
 # Standard deviations at strength 1. Lengths are shares of the image's side.
 TURN = 0.1  # radians
@@ -14,104 +25,153 @@ SHEAR = 0.06
 SHIFT = 0.02
 BEND = 0.03
 KNOTS = 6  # the elastic field is a smooth blend of KNOTS x KNOTS random pulls
+AHEAD = 4  # images are fetched from memory this far ahead
 
 
-class Warps(NamedTuple):
-    """For each pixel of each new image, where to read the old one."""
+class Warper:
+    """Reads images through fresh random warps. At strength 0 it only straightens.
 
-    affine: ndarray  # (N, 2, 3): new (y, x, 1) to old (y, x), both from the middle
-    pulls: ndarray  # (N, 2, height, KNOTS): the elastic field, already blended down the image
-    blend: ndarray  # (KNOTS, width): each knot's weight across the image
-    framed: ndarray  # room for one image with a frame of blank paper
-    places: ndarray  # room for its (2, height, width) places
+    Where a new pixel is read from is `down @ field @ across` for each axis. Those two hold the
+    knots' weights along a side, and then 1 and the place itself, which carry the affine part.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        affine: float = 0,
+        elastic: float = 0,
+        random: np.random.Generator | None = None,
+    ) -> None:
+        (height, width), self.random = shape, random
+        self.strengths = np.array([affine, elastic], float32)
+        wide, pixels = -(-width // LANES) * LANES, height * width
+        self.sides = (
+            np.ascontiguousarray(_basis(height).T),
+            np.pad(_basis(width), ((0, 0), (0, wide - width))),
+        )
+        self.room = (
+            np.zeros((KNOTS + 2, KNOTS + 2), float32),  # the field
+            np.zeros((KNOTS + 2, wide), float32),  # field @ across
+            places := np.zeros((2, pixels + LANES), float32),
+            as_strided(places, (2, height, wide + 1), (places.strides[0], 4 * width, 4)),  # by row
+            np.zeros((height + 3, width + 3), float32),  # the image in a frame of blank paper
+            np.zeros(pixels, uint32),  # each place's upper left neighbour in that frame
+            np.zeros((2, 2 * pixels), float32),  # its two upper and its two lower neighbours
+        )
+
+    def warp(
+        self, inputs: ndarray, pixels: ndarray, rows: ndarray, scale: ndarray, slants: ndarray
+    ) -> None:
+        # One draw, an image after another, so that the size of a backend's blocks changes nothing.
+        size = len(rows), 6 + 2 * KNOTS**2
+        draws = (
+            self.random.standard_normal(size, float32) if self.random else np.zeros(size, float32)
+        )
+        _warp(inputs, pixels, rows, scale, slants, draws, self.strengths, *self.sides, *self.room)
 
 
-def random_warps(
-    slants: ndarray,
-    shape: tuple[int, int],
-    affine: float,
-    elastic: float,
-    random: np.random.Generator,
-) -> Warps:
-    """Draw a warp for each row of `slants`. At strength 0 it only straightens."""
-    count, sides = len(slants), np.array(shape)
-    # One draw, an image after another, so that the size of a backend's blocks changes nothing.
-    draws = random.standard_normal((count, 6 + 2 * KNOTS**2), float32)
-    noise = affine * draws[:, :6].T
-    turn, shear = TURN * noise[0], SHEAR * noise[1]
-    tall, wide = np.exp(STRETCH * noise[2:4])
-    shift_y, shift_x = SHIFT * sides[:, None] * noise[4:]
-    y = np.stack([tall * np.cos(turn), -wide * np.sin(turn), shift_y], axis=1)
-    x = np.stack([tall * np.sin(turn) + shear, wide * np.cos(turn), shift_x], axis=1)
-    x += slants[:, 2:] * y
-    maps = np.stack([y, x], axis=1)
-    maps[:, :, 2] += slants[:, :2]
-
-    knots = draws[:, 6:].reshape(count, 2, KNOTS, KNOTS)
-    knots = knots * (elastic * BEND * sides).astype(float32)[:, None, None]
-    return Warps(
-        affine=maps.astype(float32),
-        pulls=_blend(shape[0]).T @ knots,
-        blend=_blend(shape[1]),
-        framed=np.zeros(sides + 3, float32),
-        places=np.empty((2, *shape), float32),
-    )
-
-
-def _blend(length: int) -> ndarray:
-    """Bell-shaped weights of the knots along one side, scaled to keep the variance at 1."""
+def _basis(length: int) -> ndarray:
+    """Bell-shaped weights of the knots, scaled to keep the variance at 1; then 1, and the place."""
     distance = np.linspace(0, KNOTS - 1, length) - np.arange(KNOTS)[:, None]
     weights = np.exp(-(distance**2))
-    return (weights / np.linalg.norm(weights, axis=0)).astype(float32)
+    line = np.ones(length), np.arange(length) - (length - 1) / 2
+    return np.vstack([weights / np.linalg.norm(weights, axis=0), *line]).astype(float32)
 
 
 @kernel
 def rescale(inputs: ndarray, pixels: ndarray, rows: ndarray, scale: ndarray) -> None:
     paper, gain, low = scale[0], scale[1], scale[2]
     for sample in range(len(rows)):
+        _fetch_ahead(pixels, rows, sample)
         new, old = inputs[sample], pixels[rows[sample]]
         for i in range(len(old)):
             new[i] = (float32(old[i]) - paper) * gain + low
 
 
 @kernel
-def warp(
+def _warp(
     inputs: ndarray,
     pixels: ndarray,
     rows: ndarray,
     scale: ndarray,
-    affine: ndarray,
-    pulls: ndarray,
-    blend: ndarray,
-    framed: ndarray,
+    slants: ndarray,
+    draws: ndarray,
+    strengths: ndarray,
+    downward: ndarray,
+    across: ndarray,
+    field: ndarray,
+    blended: ndarray,
     places: ndarray,
+    place_rows: ndarray,
+    framed: ndarray,
+    corners: ndarray,
+    neighbours: ndarray,
 ) -> None:
     """Like `rescale`, but reading each image through its warp, with bilinear interpolation."""
     paper, gain, low = scale[0], scale[1], scale[2]
-    _, height, width = places.shape
-    middle_y, middle_x = float32(height - 1) / float32(2), float32(width - 1) / float32(2)
+    height, width, frame = len(downward), framed.shape[1] - 3, flat(framed)
     for sample in range(len(rows)):
+        _fetch_ahead(pixels, rows, sample)
         new, old = inputs[sample], pixels[rows[sample]]
         for y in range(height):
+            line, source = framed[y + 1, 1:], old[y * width :]
             for x in range(width):
-                framed[y + 1, x + 1] = float32(old[y * width + x]) - paper
+                line[x] = float32(source[x]) - paper
 
+        maps = _affine_maps(draws[sample], strengths[0], slants[rows[sample]], height, width)
         for axis in range(2):
-            by_y, by_x, shift = affine[sample, axis]
-            edge = float32(places.shape[axis + 1] + 1)
-            for y in range(height):
-                start = by_y * (float32(y) - middle_y) + shift + edge / float32(2)
-                for x in range(width):
-                    place = start + by_x * (float32(x) - middle_x)
-                    for knot in range(KNOTS):
-                        place += pulls[sample, axis, y, knot] * blend[knot, x]
-                    places[axis, y, x] = min(max(place, float32(0)), edge)
+            side, pulls = width if axis else height, draws[sample, 6 + axis * KNOTS**2 :]
+            for y in range(KNOTS):
+                for x in range(KNOTS):
+                    field[y, x] = pulls[y * KNOTS + x] * float32(strengths[1] * BEND * side)
+            field[KNOTS + 1, KNOTS], field[KNOTS, KNOTS + 1], shift = maps[axis]
+            field[KNOTS, KNOTS] = shift + (side + 1) / 2
+            _multiply(blended[:, :], field, across)
+            _multiply(place_rows[axis], downward, blended)
 
-        for y in range(height):
-            for x in range(width):
-                top, left = uint32(places[0, y, x]), uint32(places[1, y, x])
-                down, right = places[0, y, x] - float32(top), places[1, y, x] - float32(left)
-                upper, lower = framed[top, left], framed[top + 1, left]
-                upper += (framed[top, left + 1] - upper) * right
-                lower += (framed[top + 1, left + 1] - lower) * right
-                new[y * width + x] = (upper + (lower - upper) * down) * gain + low
+        ys, xs, upper, lower = places[0], places[1], neighbours[0], neighbours[1]
+        for i in range(len(new)):
+            y = min(max(ys[i], float32(0)), float32(height + 1))
+            x = min(max(xs[i], float32(0)), float32(width + 1))
+            top, left = np.floor(y), np.floor(x)
+            ys[i], xs[i], corners[i] = y - top, x - left, int32(top * float32(width + 3) + left)
+        for i in range(len(new)):
+            copy_pair(upper, 2 * i, frame, corners[i])
+            copy_pair(lower, 2 * i, frame, corners[i] + width + 3)
+        for i in range(len(new)):
+            above = upper[2 * i] + (upper[2 * i + 1] - upper[2 * i]) * xs[i]
+            below = lower[2 * i] + (lower[2 * i + 1] - lower[2 * i]) * xs[i]
+            new[i] = (above + (below - above) * ys[i]) * gain + low
+
+
+@inlined
+def _fetch_ahead(pixels: ndarray, rows: ndarray, sample: int) -> None:
+    later = rows[min(sample + AHEAD, len(rows) - 1)]
+    for column in range(0, pixels.shape[1], 64 // pixels.itemsize):
+        prefetch(pixels, later, column)
+
+
+@inlined
+def _affine_maps(draws: ndarray, strength: float, slant: ndarray, height: int, width: int) -> tuple:
+    """For the old y and the old x: how it follows the new y and x, and its shift."""
+    turn, shear = TURN * strength * draws[0], SHEAR * strength * draws[1]
+    tall, wide = math.exp(STRETCH * strength * draws[2]), math.exp(STRETCH * strength * draws[3])
+    y = tall * math.cos(turn), -wide * math.sin(turn), SHIFT * height * strength * draws[4]
+    x = tall * math.sin(turn) + shear, wide * math.cos(turn), SHIFT * width * strength * draws[5]
+    centre_y, centre_x, lean = slant[0], slant[1], slant[2]
+    return (y[0], y[1], y[2] + centre_y), (
+        x[0] + lean * y[0],
+        x[1] + lean * y[1],
+        x[2] + lean * y[2] + centre_x,
+    )
+
+
+@inlined
+def _multiply(out: ndarray, left: ndarray, right: ndarray) -> None:
+    """out = left @ right. Rows of `out` may overlap by their padding, so its end comes first."""
+    for column in range(right.shape[1] - LANES, -1, -LANES):
+        for row in range(0, len(out), 4):
+            total = zeros(4, 1)
+            for i in range(KNOTS + 2):
+                total = add_outer(total, down(total, left, row, i), right, i, column)
+            store(out, row, column, total)

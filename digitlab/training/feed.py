@@ -1,17 +1,49 @@
-"""Deliver one epoch's inputs: in order, scaled, straightened and freshly distorted."""
+"""Deliver inputs a block at a time, so that a dataset is never copied as floats."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from digitlab.backends import Backend
 from digitlab.data.dataset import Split
 from digitlab.model.config import Config
-from digitlab.model.network import CHUNK, Network, slants
-from digitlab.training.distortion import random_warps, rescale, warp
+from digitlab.model.metrics import mean_loss
+from digitlab.model.network import CHUNK, Network, chunks
+from digitlab.model.preparation import Preparation, slants
+from digitlab.training.distortion import Warper, rescale
+
+
+class Inputs:
+    """A `Preparation` in compiled form, with distortions if there is a `Warper` for them."""
+
+    def __init__(
+        self, images: Split, preparation: Preparation, size: int, warper: Warper | None = None
+    ) -> None:
+        style, (low, high) = preparation.style, preparation.input_range
+        self.scale = np.array(
+            [style.paper, (high - low) / (style.ink - style.paper), low], np.float32
+        )
+        self.pixels = np.ascontiguousarray(images.pixels).view()
+        self.pixels.flags.writeable = False  # as a worker's shared copy is, so one kernel serves
+        self.block = np.empty((size, images.pixels.shape[1]), np.float32)
+        self.warper = warper or (Warper(style.shape) if preparation.deskew else None)
+        self.slants = np.zeros((len(images), 3), np.float32)
+        if preparation.deskew:
+            parts = [slants(style.darkness(x), style.shape) for x in chunks(images.pixels)]
+            self.slants = np.concatenate(parts)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        """Each block overwrites the one before."""
+        inputs = self.block[: len(rows)]
+        if self.warper:
+            self.warper.warp(inputs, self.pixels, rows, self.scale, self.slants)
+        else:
+            rescale(inputs, self.pixels, rows, self.scale)
+        return inputs
 
 
 class Feed:
-    """Inputs come a block at a time, so that the dataset is never copied as floats."""
+    """One epoch's training images: in order, scaled, straightened and freshly distorted."""
 
     def __init__(
         self,
@@ -22,37 +54,51 @@ class Feed:
         random: np.random.Generator,
         block_size: int,
     ) -> None:
-        self.images, self.rows, self.config = images, rows, config
-        self.style = network.style
-        self.order_random, self.warp_random = random.spawn(2)
+        self.preparation, self.shuffle = network.preparation, config.shuffle
+        self.order_random, warp_random, style_random = random.spawn(3)
         # Whole batches only, so that blocks change nothing in the mathematics.
-        block_size = min(max(block_size // config.batch_size, 1) * config.batch_size, len(rows))
-        self.block = np.empty((block_size, images.pixels.shape[1]), np.float32)
-        self.slants = np.zeros((len(images), 3), np.float32)
-        if config.deskew:
-            for start in range(0, len(images), CHUNK):
-                darkness = self.style.darkness(images.pixels[start : start + CHUNK])
-                self.slants[start : start + CHUNK] = slants(darkness, self.style.shape)
-        self._inputs(rows[:0])  # compile now, outside the timed epochs
+        self.size = max(block_size // config.batch_size, 1) * config.batch_size
+        self.warper = self.handwriting = None
+        if config.affine or config.elastic:
+            self.warper = Warper(network.style.shape, config.affine, config.elastic, warp_random)
+        if config.styles or config.non_digits:
+            from digitlab.training.handwriting import Handwriting
 
-    def epoch(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Blocks of inputs and labels. Each block overwrites the one before."""
-        order = self.order_random.permutation(self.rows) if self.config.shuffle else self.rows
-        for start in range(0, len(order), len(self.block)):
-            rows = order[start : start + len(self.block)]
-            yield self._inputs(rows), self.images.labels[rows]
+            given = images[rows], network.classes, network.style, config, style_random
+            self.handwriting = Handwriting(*given)
+        self._use(images, rows)
+        self.inputs[rows[:0]]  # compile now, outside the timed epochs
 
-    def _inputs(self, rows: np.ndarray) -> np.ndarray:
-        config, style, inputs = self.config, self.style, self.block[: len(rows)]
-        low, high = config.input_range
-        scale = np.array([style.paper, (high - low) / (style.ink - style.paper), low], np.float32)
-        pixels = self.images.pixels.view()
-        pixels.flags.writeable = False  # as a worker's shared copy is, so that one kernel serves
-        if config.deskew or config.affine or config.elastic:
-            warps = random_warps(
-                self.slants[rows], style.shape, config.affine, config.elastic, self.warp_random
-            )
-            warp(inputs, pixels, rows, scale, *warps)
-        else:
-            rescale(inputs, pixels, rows, scale)
-        return inputs
+    def epoch(self) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+        """Blocks of inputs and labels, each with the share of the epoch that came before it."""
+        if self.handwriting:
+            self._use(images := self.handwriting.epoch(), np.arange(len(images)))
+        order = self.order_random.permutation(self.rows) if self.shuffle else self.rows
+        labels = self.labels[order]
+        for start in range(0, len(order), self.size):
+            block = slice(start, start + self.size)
+            yield self.inputs[order[block]], labels[block], start / len(order)
+
+    def _use(self, images: Split, rows: np.ndarray) -> None:
+        self.inputs = Inputs(images, self.preparation, min(self.size, len(rows)), self.warper)
+        self.rows, self.labels = rows, images.labels
+
+
+class Scorer:
+    """Measures a network on the same images after each epoch."""
+
+    def __init__(self, images: Split, trainer: Backend) -> None:
+        self.images, self.trainer = images, trainer
+        self.inputs = Inputs(images, trainer.start.preparation, CHUNK)
+        self.blocks, self.targets = chunks(np.arange(len(images))), trainer.targets[images.labels]
+
+    def outputs(self, network: Network, is_latest: bool = True) -> np.ndarray:
+        """If the network is the trainer's latest, the trainer may have a faster way."""
+        forward = self.trainer.forward_function(network) if is_latest else network.forward
+        return np.concatenate([forward(self.inputs[rows]) for rows in self.blocks])
+
+    def accuracy(self, outputs: np.ndarray) -> float:
+        return float(np.mean(outputs.argmax(axis=1) == self.images.labels))
+
+    def loss(self, outputs: np.ndarray) -> float:
+        return mean_loss(outputs, self.targets, self.trainer.config)

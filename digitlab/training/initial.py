@@ -1,41 +1,67 @@
 """The untrained network that every backend starts from."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
 
 from digitlab.data.dataset import Dataset
 from digitlab.data.style import measure_style
+from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
+from digitlab.model.layers import Conv, Dense, Layer, pooled_side
 from digitlab.model.network import Network
+from digitlab.model.preparation import Preparation, contrast_of
+
+Shape = tuple[int, ...]
 
 
-def layer_sizes(config: Config, dataset: Dataset) -> tuple[int, ...]:
-    return dataset.train.pixels.shape[1], *config.hidden, len(dataset.classes)
+def conv_maps(config: Config, image: Shape) -> tuple[list[Shape], int]:
+    """The (height, width, channels) of the image and of each stage's output, and the padding.
 
-
-def parameter_count(config: Config, dataset: Dataset) -> int:
-    return sum((ins + config.bias) * outs for ins, outs in pairwise(layer_sizes(config, dataset)))
-
-
-def initial_network(config: Config, dataset: Dataset, random: np.random.Generator) -> Network:
-    layers = [_layer(config, *shape, random) for shape in pairwise(layer_sizes(config, dataset))]
-    return Network(
-        weights=tuple(weights.astype(np.float32) for weights, _ in layers),
-        biases=tuple(bias.astype(np.float32) for _, bias in layers),
-        activation=config.activation,
-        output=config.output,
-        classes=dataset.classes,
-        style=measure_style(dataset),
-        input_range=config.input_range,
-        deskew=config.deskew,
+    Only images that are too small to go without are padded.
+    """
+    for padding in 0, config.kernel_size // 2:
+        maps = [(*image, 1)]
+        for channels in config.conv:
+            sides = (pooled_side(side, config.kernel_size, padding) for side in maps[-1][:2])
+            maps.append((*sides, channels))
+        if (fitting := sum(min(shape) > 0 for shape in maps[1:])) == len(config.conv):
+            return maps, padding
+    raise DigitlabError(
+        f"{image[0]}x{image[1]} images fit at most {fitting} stages of convolution, since each "
+        f"halves their sides: conv {config.as_text()['conv']} has {len(config.conv)}"
     )
 
 
-def _layer(
-    config: Config, fan_in: int, fan_out: int, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    shape, bias = (fan_in, fan_out), np.zeros(fan_out)
+def weight_shapes(config: Config, dataset: Dataset) -> list[Shape]:
+    maps, size = conv_maps(config, dataset.image_shape)[0], config.kernel_size
+    filters = [(size, size, before[2], after[2]) for before, after in pairwise(maps)]
+    return [*filters, *pairwise((math.prod(maps[-1]), *config.hidden, len(dataset.classes)))]
+
+
+def parameter_count(config: Config, dataset: Dataset) -> int:
+    return sum(math.prod(x) + config.bias * x[-1] for x in weight_shapes(config, dataset))
+
+
+def initial_network(config: Config, dataset: Dataset, random: np.random.Generator) -> Network:
+    shapes, padding = weight_shapes(config, dataset), conv_maps(config, dataset.image_shape)[1]
+    names = [config.activation] * (len(shapes) - 1) + [config.output]
+    layers: list[Layer] = []
+    for shape, name in zip(shapes, names, strict=True):
+        weights, bias = (x.astype(np.float32) for x in _draw(config, shape, random))
+        is_dense = len(shape) == 2
+        layers.append(
+            Dense(weights, bias, name) if is_dense else Conv(weights, bias, name, padding)
+        )
+    contrast = contrast_of(dataset.train.pixels[:: len(dataset.train) // 200 + 1])
+    preparation = Preparation(measure_style(dataset), config.input_range, config.deskew, contrast)
+    return Network(preparation, tuple(layers), dataset.classes)
+
+
+def _draw(config: Config, shape: Shape, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+    fan_in, fan_out = (math.prod(shape[:-2]) * count for count in shape[-2:])
+    bias = np.zeros(shape[-1])
     match config.init:
         case "normal":
             return random.normal(0, config.init_scale, shape), bias
@@ -48,5 +74,7 @@ def _layer(
         case "sklearn":  # Glorot's, but narrower for sigmoids, and with random biases
             bound = ((2 if config.activation == "sigmoid" else 6) / (fan_in + fan_out)) ** 0.5
             if config.bias:
-                bias = random.uniform(-bound, bound, fan_out)
+                bias = random.uniform(-bound, bound, shape[-1])
+        case unknown:
+            raise NotImplementedError(f"init {unknown}")
     return random.uniform(-bound, bound, shape), bias

@@ -7,21 +7,23 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
-import psutil
 from threadpoolctl import threadpool_limits
 
 from digitlab import backends
-from digitlab.data.dataset import Dataset, Split
+from digitlab.backends.own import pin
+from digitlab.data.dataset import Dataset
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
-from digitlab.model.metrics import Metrics, evaluate
-from digitlab.model.network import CHUNK, Network
-from digitlab.training.initial import initial_network, parameter_count
+from digitlab.model.metrics import Metrics, evaluate, fit_temperature
+from digitlab.model.network import Network
+from digitlab.training import divergence
+from digitlab.training.initial import initial_network
+from digitlab.training.memory import check_memory
+from digitlab.training.schedules import SCHEDULES
 
 TRAINING_SAMPLE = 2_000  # training accuracy is measured on at most this many images
 PLATEAU_TOLERANCE = 1e-4  # scikit-learn's
-EXPLODED_WEIGHT = 1e4
 
 Ending = Literal["completed", "plateau", "diverged", "pruned"]
 
@@ -31,7 +33,7 @@ class Epoch:
     """The record of one pass over the training images."""
 
     number: int  # from 1
-    learning_rate: float
+    learning_rate: float  # at its start
     seconds: float  # spent training, not measuring
     train_loss: float  # the mean during the pass, with the L2 penalty
     train_accuracy: float  # after the pass, on undistorted images
@@ -76,91 +78,81 @@ def train_evaluate(
     *,
     test: bool = False,
     on_epoch: Callable[[Epoch], bool | None] = lambda epoch: None,
+    start_from: Network | None = None,
 ) -> Result:
     """Train a network on anything that `load_data` takes, and measure it.
 
-    The test images stay sealed unless `test` is true. `on_epoch` sees each epoch's record, and
-    prunes the run by returning true.
+    `start_from` must have the layers of `config` and the classes of `data`.
     """
-    dataset = load_data(data)
-    check_trainable(config, dataset)
+    dataset, config = load_data(data), config.replace(backend=pin(config.backend))
+    backend = check_trainable(config, dataset)
     if test and not dataset.test:
         raise DigitlabError(f"{dataset.name} has no test images here: load it again to test on it")
-    backend = backends.load(config)
+    if config.train_size:
+        limit = min(config.train_size, dataset.training_limit or config.train_size)
+        dataset = replace(dataset, training_limit=limit)
     # One thread gives the same weights in a study's worker, a notebook and a rerun.
     with threadpool_limits(1), np.errstate(all="ignore"):
-        return _train(backend, config, dataset if test else dataset.sealed(), on_epoch)
+        return _train(backend, config, dataset, test, on_epoch, start_from)
 
 
-def check_trainable(config: Config, dataset: Dataset, at_once: int = 1) -> None:
-    """Refuse what the backend lacks, and what won't fit in memory `at_once` times."""
-    backends.check_support(config)
-    rows = min(config.batch_size, len(dataset.train)) + CHUNK
-    # Weights, gradients, the optimiser's two, the best and latest epochs, and copies between.
-    floats = 10 * parameter_count(config, dataset) + 4 * rows * sum(config.hidden)
-    needed, free = 4 * floats * at_once, psutil.virtual_memory().available
-    if needed > free:
-        remedy = "fewer nodes" + (f", or fewer than {at_once} workers" if at_once > 1 else "")
-        raise DigitlabError(
-            f"hidden {config.as_text()['hidden']} needs about {needed / 1e9:,.1f} GB of memory "
-            f"and {free / 1e9:,.1f} GB is free: choose {remedy}"
-        )
-
-
-def scheduled_rate(config: Config, epoch: int) -> float:
-    if config.schedule == "constant":
-        return config.rate
-    return config.rate * (1 + math.cos(math.pi * (epoch - 1) / config.epochs)) / 2
+def check_trainable(config: Config, dataset: Dataset) -> type[backends.Backend]:
+    """Refuse what won't fit, and what the backend lacks. Return the backend."""
+    check_memory(config, dataset)
+    return backends.load(config)
 
 
 def _train(
     backend: type[backends.Backend],
     config: Config,
     dataset: Dataset,
+    test: bool,
     on_epoch: Callable[[Epoch], bool | None],
+    start: Network | None,
 ) -> Result:
-    from digitlab.training.feed import Feed  # needs Numba, which a coordinator does without
+    from digitlab.training.feed import Feed, Scorer  # these need Numba; a coordinator does not
 
     weight_random, feed_random = np.random.default_rng(config.seed).spawn(2)
-    best = initial_network(config, dataset, weight_random)
-    rows = dataset.training_rows(config.hold_out)
-    feed = Feed(dataset.train, rows, best, config, feed_random, backend.block_size)
-    trainer = backend(config, best)
+    best = start = start or initial_network(config, dataset, weight_random)
+    rows, schedule = dataset.training_rows(config.hold_out), SCHEDULES[config.schedule]
+    feed = Feed(
+        dataset.train, rows, start, config, feed_random, schedule.step or backend.block_size
+    )
+    trainer = backend(config, start)
 
     sample = dataset.train[rows[:: math.ceil(len(rows) / TRAINING_SAMPLE)]]
-    on_training = make_evaluator(sample, best, config)
-    on_validation = make_evaluator(dataset.validation, best, config) if config.hold_out else None
-    on_test = make_evaluator(dataset.test, best, config) if dataset.test else None
-    start, untrained_loss = best, on_training(best).loss
-    cause, guessing = "", 0
+    training = Scorer(sample, trainer)
+    validation = Scorer(dataset.validation, trainer) if config.hold_out else None
+    testing = Scorer(dataset.test, trainer) if test and dataset.test else None
+    watch = divergence.Watch(start, training.loss(training.outputs(start)))
 
     history: list[Epoch] = []
     ending: Ending = "completed"
-    best_epoch, best_metrics, seconds = 0, None, 0.0
-    lowest_loss, stalled = math.inf, 0
+    best_epoch, best_accuracy, best_outputs = 0, -1.0, None
+    seconds, lowest_loss, stalled = 0.0, math.inf, 0
     for number in range(1, config.epochs + 1):
-        rate, started = scheduled_rate(config, number), time.perf_counter()
-        loss = sum(trainer.train(*block, rate) for block in feed.epoch()) / len(rows)
-        weights, biases = trainer.parameters()
-        network = replace(best, weights=weights, biases=biases)
-        spent = time.perf_counter() - started
-        seconds += spent
+        started, loss, seen = time.perf_counter(), 0.0, 0
+        for inputs, labels, done in feed.epoch():
+            progress = (number - 1 + done * bool(schedule.step)) / config.epochs
+            loss += trainer.train(inputs, labels, config.rate * schedule.share(progress))
+            seen += len(labels)
+        network, loss = trainer.network(), loss / seen
+        seconds += (spent := time.perf_counter() - started)
 
-        if _exploded(network, loss):
-            ending, cause = "diverged", f"diverged in epoch {number}"
+        if watch.explodes(network, loss):
             break
-        metrics = on_training(network)
-        guessing = guessing + 1 if _only_guesses(metrics) else 0
-        epoch = Epoch(number, rate, spent, loss, metrics.accuracy)
-        if on_validation:
-            metrics = on_validation(network)
-            epoch = replace(
-                epoch, validation_loss=metrics.loss, validation_accuracy=metrics.accuracy
-            )
-        elif on_test:
-            epoch = replace(epoch, test_accuracy=on_test(network).accuracy)
-        if not on_validation or not best_metrics or metrics.accuracy > best_metrics.accuracy:
-            best, best_epoch, best_metrics = network, number, metrics
+        outputs = training.outputs(network)
+        watch.note(loss, outputs.argmax(axis=1), sample.labels)
+        rate = config.rate * schedule.share((number - 1) / config.epochs)
+        epoch = Epoch(number, rate, spent, loss, training.accuracy(outputs))
+        if validation:
+            outputs = validation.outputs(network)
+            figures = validation.loss(outputs), validation.accuracy(outputs)
+            epoch = replace(epoch, validation_loss=figures[0], validation_accuracy=figures[1])
+        elif testing:
+            epoch = replace(epoch, test_accuracy=testing.accuracy(testing.outputs(network)))
+        if (accuracy := epoch.validation_accuracy) is None or accuracy > best_accuracy:
+            best, best_epoch, best_accuracy, best_outputs = network, number, accuracy or 0, outputs
         history.append(epoch)
 
         stalled = stalled + 1 if loss > lowest_loss - PLATEAU_TOLERANCE else 0
@@ -172,46 +164,18 @@ def _train(
             ending = "plateau"
             break
 
-    # A network can recover from a wild start, so a collapse is judged only at the end.
-    if ending in ("completed", "plateau") and guessing >= min(2, len(history)):
-        overshot = max(x.train_loss for x in history) > 1.1 * untrained_loss
-        if overshot or _moved_far(start, network):
-            ending = "diverged"
-            cause = f"diverged, and only guessed from epoch {len(history) - guessing + 1}"
-
+    cause = "" if ending == "pruned" else watch.verdict(network)
+    own = (validation or training).images
+    outputs = best.scores(own.pixels) if best_outputs is None else best_outputs
+    if validation:
+        best = replace(best, temperature=fit_temperature(outputs, own.labels))
+    test_metrics = None
+    if testing and not cause:
+        test_metrics = evaluate(
+            testing.outputs(best, is_latest=False), testing.images.labels, config
+        )
+    metrics = evaluate(outputs, own.labels, config)
+    ending = "diverged" if cause else ending
     return Result(
-        config=config,
-        network=best,
-        best_epoch=best_epoch,
-        ending=ending,
-        train_seconds=seconds,
-        metrics=best_metrics or (on_validation or on_training)(best),
-        test_metrics=on_test(best) if on_test and ending != "diverged" else None,
-        history=tuple(history),
-        cause=cause,
+        config, best, best_epoch, ending, seconds, metrics, test_metrics, tuple(history), cause
     )
-
-
-def make_evaluator(images: Split, start: Network, config: Config) -> Callable[[Network], Metrics]:
-    """Prepare the images once, since only the weights change from one epoch to the next."""
-    inputs = [start.prepare(images.pixels[i : i + CHUNK]) for i in range(0, len(images), CHUNK)]
-    return lambda network: evaluate(
-        np.concatenate([network.forward(chunk) for chunk in inputs]), images.labels, config
-    )
-
-
-def _exploded(network: Network, loss: float) -> bool:
-    bounded = all(np.abs(weights).max() < EXPLODED_WEIGHT for weights in network.weights)
-    return not bounded or not math.isfinite(loss)
-
-
-def _only_guesses(metrics: Metrics) -> bool:
-    """It has come less than a tenth of the way from chance, with each class counting alike."""
-    recall = metrics.recall[~np.isnan(metrics.recall)]
-    return bool(recall.mean() < 0.1 + 0.9 / len(recall))
-
-
-def _moved_far(start: Network, end: Network) -> bool:
-    """This tells a collapse from a rate that was too low to learn anything."""
-    pairs = zip(start.weights, end.weights, strict=True)
-    return any(np.linalg.norm(after - before) > np.linalg.norm(before) for before, after in pairs)

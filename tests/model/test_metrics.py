@@ -3,8 +3,8 @@ import pytest
 from sklearn import metrics
 
 from digitlab import Config
+from digitlab.model.activations import softmax
 from digitlab.model.metrics import evaluate
-from digitlab.model.network import softmax
 
 
 def test_metrics_agree_with_scikit_learn():

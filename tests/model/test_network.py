@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from digitlab import Config, Network
-from digitlab.model.network import slants, straighten
+from digitlab.model.preparation import slants, straighten
 from digitlab.training.initial import initial_network
 
 
@@ -43,7 +43,7 @@ def test_format_1_is_read(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     with pytest.raises(ValueError, match="upgrade digitlab"):
-        Network.load(stored(tmp_path / "n.npz", 2))
+        Network.load(stored(tmp_path / "n.npz", 3))
 
 
 @pytest.mark.parametrize(

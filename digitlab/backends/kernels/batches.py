@@ -1,81 +1,146 @@
-"""The compiled training loop for any optimiser and batch size."""
+"""The compiled dense layers, for any optimiser and batch size: the mathematics of `reference`.
 
-import math
+The first layer's inputs are split as x = paper + ink. The ink is sparse, and the paper is the
+same for every pixel, so it costs one shared row.
+"""
+
+from typing import Any
 
 from numpy import float32, ndarray
 
-from digitlab.backends import ADAM_BETA_2
-from digitlab.backends.kernels.compiler import inlined, kernel
-from digitlab.backends.kernels.layers import add_ink_sums, forward_and_back
-from digitlab.backends.kernels.nodes import descend
-from digitlab.backends.kernels.rows import ONE, ZERO, add_row, copy, fill, sum_rows
-from digitlab.backends.kernels.sparse import add_product
-from digitlab.backends.kernels.state import GRADIENT_ROWS, Model, Scratchpad, Settings
+from digitlab.backends.kernels.compiler import inlined, kernel, subroutine
+from digitlab.backends.kernels.lanes import flat
+from digitlab.backends.kernels.nodes import (
+    activate,
+    apply_slope,
+    bias_correction,
+    descend,
+    output_loss,
+    to_outputs,
+)
+from digitlab.backends.kernels.products import add_product, find_nonzero, transpose_mask
+from digitlab.backends.kernels.rows import ONE, ZERO, add_row, copy_rows, fill, sum_rows, transpose
+from digitlab.backends.kernels.state import GRADIENT_ROWS, Layer, layer_at
 
 
 @kernel
-def train(
-    inputs: ndarray, labels: ndarray, rate: float, settings: Settings, model: Model, pad: Scratchpad
+def run(
+    ink: ndarray,
+    labels: ndarray,
+    kept: ndarray,
+    targets: ndarray,
+    rate: float,
+    record: ndarray,
+    table: ndarray,
+    errors: ndarray,
 ) -> float:
-    """Take one step for each batch, and return the summed loss."""
-    loss, width = 0.0, model.widths[0]
-    for start in range(0, len(inputs), settings.block):
-        batch = inputs[start : start + settings.block]
-        pixels = inputs.shape[1] if settings.paper else 0
-        blank = sum_rows(pad.shared[:width], settings.paper, model.first[0, :pixels])
-        add_row(blank, ONE, model.biases[0, 0])
-        for image in range(len(batch)):
-            copy(pad.activations[0, image], blank)
-        add_ink_sums(batch, settings, model, pad)
-        loss += forward_and_back(0, len(batch), labels[start:], settings, model, pad)
+    """Take one step for each batch, and return the summed loss.
 
-        model.steps[0] += 1
-        steps, bias_correction = float(model.steps[0]), 1.0
-        if settings.adam:
-            bias_correction = math.sqrt(1 - ADAM_BETA_2**steps) / (
-                1 - float(settings.momentum) ** steps
-            )
-        squares = _descend_all(batch, float32(rate * bias_correction), settings, model, pad)
-        loss += float(settings.l2) / 2 * squares
+    `errors`, if it has rows, gets the last batch's derivative by its inputs. With no labels,
+    nothing is learnt, and the outputs are left in the last layer's values.
+    """
+    settings, loss, top = record[0], 0.0, len(table) - 1
+    block = settings.block if len(labels) else len(ink)
+    for start in range(0, len(ink), max(block, 1)):
+        batch, images = ink[start : start + block], min(block, len(ink) - start)
+        inputs, first, dense = batch, 0, 0  # dense has a bit for each layer
+        for index in range(top + 1):
+            layer = layer_at(table, index)
+            dense |= _add_sums(layer, inputs, settings.paper * float32(index == 0)) << index % 63
+            inputs = layer.values[:images]
+            if index < top:
+                activate(settings.activation, flat(inputs))
+                _drop(inputs, kept[start:], first, len(layer.transposed), settings.dropout)
+                first += len(layer.transposed)
+        to_outputs(settings.softmax, inputs, targets.shape[1])
+        if len(labels) == 0:
+            break
+
+        for image in range(images):
+            target = targets[labels[start + image]]
+            loss += output_loss(settings.loss, (inputs[image], target, layer.deltas[image]))
+            for i in range(len(target) * settings.raw_error):
+                layer.errors[image, i] = inputs[image, i] - target[i]
+        settings.steps += 1
+        for index in range(top, -1, -1):
+            layer, below = layer_at(table, index), layer_at(table, max(index - 1, 0))
+            error = below.errors[:images] if index else errors[:images]
+            _hand_down(layer, error, settings.raw_error)
+            if index:
+                first -= len(below.transposed)
+                _drop(error, kept[start:], first, len(below.transposed), settings.dropout)
+                arrays = flat(below.deltas[:images]), flat(error), flat(below.values)
+                apply_slope(settings.activation, *arrays, ONE - settings.dropout)
+            inputs, paper = (below.values[:images], ZERO) if index else (batch, settings.paper)
+            squares = _update(layer, inputs, dense >> index % 63 & 1 == 1, paper, rate, settings)
+            loss += settings.l2 / 2 * squares
     return loss
 
 
 @inlined
-def _descend_all(
-    inputs: ndarray, rate: float32, settings: Settings, model: Model, pad: Scratchpad
-) -> float:
-    """Step every parameter, and return the sum of the squared weights before the step."""
-    images, squares = len(inputs), 0.0
-    mean = ONE / float32(images)
-    for layer in range(len(model.sizes)):
-        size, deltas = model.sizes[layer], pad.deltas[layer, :images]
-        summed = sum_rows(pad.shared[: model.widths[layer]], mean, deltas)
-        if settings.bias:
-            bias = model.biases
-            descend(
-                bias[0, layer, :size], bias[1, layer], bias[2, layer], summed, ZERO, rate, settings
-            )
+def step(arrays: Any, images: int, rate: float, is_weights: bool, settings: Any) -> float:
+    """`descend`, with the factors that follow from the settings."""
+    correction = bias_correction(
+        settings.optimizer, (float(settings.steps), float(settings.momentum))
+    )
+    shrink = float32(1 - rate * settings.weight_decay * is_weights)
+    factors = ONE / float32(images), settings.l2 * float32(is_weights), shrink
+    return descend(
+        settings.optimizer, arrays, float32(rate * correction), settings.momentum, factors
+    )
 
-        # The gradient is left @ right, for either layout of the weights.
-        if layer == 0:
-            value, velocity, square = model.first[0], model.first[1], model.first[2]
-            left, paper, marks = inputs[:, :].T, settings.paper, pad.by_pixel
-            right = deltas[:, : model.widths[0]]
-        else:
-            upper, below = model.upper, layer - 1
-            value, velocity, square = upper[0, below], upper[1, below], upper[2, below]
-            left, paper, marks = deltas[:, :size].T, ZERO, pad.everything
-            right = pad.activations[below, :images, : model.widths[below]]
-        width, decay = right.shape[1], settings.l2 * mean
-        for start in range(0, len(left), GRADIENT_ROWS):
-            rows = min(GRADIENT_ROWS, len(left) - start)
-            for row in range(rows):
-                fill(pad.gradient[row, :width], ZERO)
-                if paper:
-                    add_row(pad.gradient[row, :width], paper, summed)
-            gradient = pad.gradient[:rows, :width]
-            add_product(gradient, mean, left[start:], paper, marks[:, start:], right)
-            for row in range(start, start + rows):
-                state = value[row, :width], velocity[row], square[row]
-                squares += descend(*state, pad.gradient[row - start], decay, rate, settings)
+
+@inlined
+def _add_sums(layer: Layer, inputs: ndarray, paper: float32) -> bool:
+    """values = (paper + inputs) @ weights + bias. Return whether the inputs are dense."""
+    sums = layer.values[: len(inputs)]
+    sum_rows(layer.bias, 4, paper, layer.weights[: len(layer.weights) if paper else 0])
+    add_row(layer.bias[4], ONE, layer.bias[0])
+    copy_rows(sums, layer.bias, 4)
+    is_dense = find_nonzero(inputs, len(layer.weights), layer.by_row)
+    add_product(sums[:, :], inputs[:, :], layer.by_row[:, :], is_dense, layer.weights[:, :])
+    return is_dense
+
+
+@subroutine
+def _drop(values: ndarray, kept: ndarray, first: int, nodes: int, dropout: float32) -> None:
+    scale = ONE / (ONE - dropout)
+    for image in range(len(values) if kept.shape[1] else 0):
+        row, flags = values[image], kept[image, first:]
+        for i in range(nodes):
+            row[i] *= scale * float32(flags[i])
+
+
+@inlined
+def _hand_down(layer: Layer, error: ndarray, raw_error: bool) -> None:
+    """error = deltas @ weights.T"""
+    blame = layer.errors[: len(error)] if raw_error else layer.deltas[: len(error)]
+    fill(flat(error), ZERO)
+    is_dense = find_nonzero(blame, len(layer.transposed), layer.delta_mask)
+    add_product(error[:, :], blame[:, :], layer.delta_mask[:, :], is_dense, layer.transposed[:, :])
+
+
+@inlined
+def _update(
+    layer: Layer, inputs: ndarray, is_dense: bool, paper: float32, rate: float, settings: Any
+) -> float:
+    """Step a layer's parameters. Return the sum of its squared weights before the step."""
+    images, squares, bias = len(inputs), 0.0, layer.bias
+    deltas, summed = layer.deltas[:images], bias[3]
+    sum_rows(bias, 3, ONE, deltas)
+    transpose_mask(layer.by_column, layer.by_row, images)
+    for start in range(0, len(layer.weights), GRADIENT_ROWS):
+        stop = min(start + GRADIENT_ROWS, len(layer.weights))
+        gradient, weights = layer.gradient[: stop - start], layer.weights[start:stop]
+        for row in range(len(gradient) if paper else 0):
+            add_row(gradient[row], paper, summed)
+        left, mask = inputs[:, start:stop].T, layer.by_column[:, start:]
+        add_product(gradient[:, :], left, mask, is_dense, deltas[:, :])
+        memories = flat(layer.velocity[start:stop]), flat(layer.square[start:stop])
+        arrays = flat(weights), memories[0], memories[1], flat(gradient)
+        squares += step(arrays, images, rate, True, settings)
+        if layer.transposed.shape[1]:
+            transpose(layer.transposed[:, start:], weights[:, : len(layer.transposed)])
+    if settings.bias:
+        step((bias[0], bias[1], bias[2], summed), images, rate, False, settings)
     return squares

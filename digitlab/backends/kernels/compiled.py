@@ -1,28 +1,118 @@
 """The compiled kernels as a backend."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
-from digitlab.backends import Arrays, Backend
+from digitlab.backends import ANY, Backend
 from digitlab.backends.kernels import batches, online, state
+from digitlab.backends.kernels.convolution import Stage
+from digitlab.backends.kernels.nodes import ACTIVATIONS, LOSSES, OPTIMIZERS
 from digitlab.model.config import Config
-from digitlab.model.network import Network
+from digitlab.model.layers import Conv
+from digitlab.model.losses import NO_CLASS
+from digitlab.model.network import CHUNK, Network
+
+NO_LABELS, NO_DROPOUT = np.empty(0, np.int64), np.empty((0, 0), bool)
 
 
 class Trainer(Backend):
-    block_size = 960
+    block_size = 256  # its inputs then stay in the L2 cache
+    supports = dict.fromkeys(
+        ["conv", "kernel_size", "hidden", "bias", "targets", "label_smoothing", "non_digits"], ANY
+    )
+    supports |= dict.fromkeys(["momentum", "batch_size", "l2", "weight_decay", "dropout"], ANY)
+    supports |= {"activation": ACTIVATIONS, "loss": LOSSES, "optimizer": OPTIMIZERS}
+    supports |= {"backprop": ["textbook", "raw_error"]}
 
     def __init__(self, config: Config, start: Network) -> None:
-        self.settings = state.settings_for(config)
-        self.kernel = online.train if self.settings.online else batches.train
-        self.model = state.model_for(start)
-        self.pad = state.scratchpad_for(self.model, 1)
-        self.train(np.empty((0, len(start.weights[0])), np.float32), np.empty(0, np.int64), 0.0)
+        super().__init__(config, start)
+        extras = config.momentum, config.l2, config.weight_decay, config.dropout, config.conv
+        self.is_online = config.batch_size == 1 and config.optimizer == "sgd" and not any(extras)
+        self.pixels, self.record = math.prod(start.style.shape), state.settings_for(config)
+        self._allocate(CHUNK)
+        nothing = np.empty((0, self.pixels), np.float32)
+        self.train(nothing, NO_LABELS, 0.0)  # compile now, outside the timed epochs
+        for stage in self.stages:
+            stage.compile(self.record)
 
     def train(self, inputs: np.ndarray, labels: np.ndarray, rate: float) -> float:
-        if (block := min(self.settings.block, len(inputs))) > self.pad.activations.shape[1]:
-            self.pad = state.scratchpad_for(self.model, block)
-        return self.kernel(inputs, labels, rate, self.settings, self.model, self.pad)
+        inputs, labels = self._checked(inputs), np.ascontiguousarray(labels, np.int64)
+        if labels.shape != inputs.shape[:1] or not (
+            labels.min(initial=0) >= NO_CLASS and labels.max(initial=0) < len(self.start.classes)
+        ):
+            raise ValueError("there must be one label for each row, a position in the classes")
+        size = min(self.config.batch_size, len(inputs))
+        if size > len(self.layers[0].values):  # only ever at the first block, which is the largest
+            self._allocate(size)
+        if self.is_online:
+            return online.train(
+                inputs, labels, self.targets, rate, self.record, self.table, *self.room
+            )
+        kept = self.kept_nodes(len(inputs)) if self.config.dropout else NO_DROPOUT
+        if not (self.stages and size):
+            return self._dense(inputs, labels, kept, rate)
+        loss = 0.0
+        for start in range(0, len(inputs), size):
+            batch = slice(start, start + size)
+            features = self._features(inputs[batch])
+            loss += self._dense(features, labels[batch], kept[batch], rate)
+            errors = self.errors[: len(features)]
+            for stage in reversed(self.stages):
+                errors, penalty = stage.backward(errors, rate, self.record)
+                loss += penalty
+        return loss
 
-    def parameters(self) -> tuple[Arrays, Arrays]:
-        weights, biases = state.unpadded(self.model)
-        return tuple(each.copy() for each in weights), tuple(each.copy() for each in biases)
+    def network(self) -> Network:
+        weights = [x.weights[0] for x in self.stages]
+        weights += [x.weights[:, : len(x.transposed)] for x in self.layers]
+        biases = [x.bias[0] for x in self.stages]
+        biases += [x.bias[0, : len(x.transposed)] for x in self.layers]
+        return self.start.with_parameters(map(np.copy, weights), map(np.copy, biases))
+
+    def forward_function(self, latest: Network) -> Callable[[np.ndarray], np.ndarray]:
+        return self._outputs
+
+    def _outputs(self, inputs: np.ndarray) -> np.ndarray:
+        if len(inputs) > CHUNK:
+            raise ValueError(f"at most {CHUNK} rows can be measured at once")
+        self._dense(self._features(self._checked(inputs)), NO_LABELS, NO_DROPOUT, 0.0)
+        return self.layers[-1].values[: len(inputs), : len(self.start.classes)].copy()
+
+    def _checked(self, inputs: np.ndarray) -> np.ndarray:
+        """The kernels check nothing themselves. They get the ink, as contiguous float32 rows."""
+        if inputs.shape[1:] != (self.pixels,):
+            raise ValueError(f"inputs must have shape (N, {self.pixels}), not {inputs.shape}")
+        inputs, paper = np.require(inputs, np.float32, "CAW"), self.record["paper"][0]
+        return inputs - paper if paper else inputs
+
+    def _features(self, inputs: np.ndarray) -> np.ndarray:
+        for stage in self.stages:
+            inputs = stage.forward(inputs, self.record)
+        return inputs
+
+    def _dense(
+        self, inputs: np.ndarray, labels: np.ndarray, kept: np.ndarray, rate: float
+    ) -> float:
+        given = self.targets, float(rate), self.record, self.table, self.errors
+        return batches.run(inputs, labels, kept, *given)
+
+    def _allocate(self, block: int) -> None:
+        if self.record["steps"][0]:
+            raise ValueError("no batch may be larger than the first")
+        self.stages: list[Stage] = []
+        self.layers: list[state.Layer] = []
+        for depth, layer in enumerate(self.start.layers):
+            if isinstance(layer, Conv):
+                shape = self.stages[-1].shape if depth else self.start.style.shape
+                self.stages.append(Stage(layer, shape, block, passes_errors=depth > 0))
+            else:
+                self.layers.append(state.layer_for(layer, block, passes_errors=depth > 0))
+        self.table, width = state.table_of(self.layers), self.layers[0].transposed.shape[1]
+        shapes = (
+            (block if width else 0, width),
+            (self.pixels, online.BLOCK),
+            (online.BLOCK + 1, online.BLOCK),
+        )
+        self.errors, *self.room = state.aligned(*shapes)

@@ -1,36 +1,70 @@
 """The Numba settings that all compiled code shares."""
 
+import functools
+import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.types import unliteral
 
+ROOT = Path(__file__).parents[3]
 # Sums may be reordered and fused, but NaN and infinity keep their meaning: divergence must show.
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 # Kernels allocate nothing, so they go without reference counts (_nrt), which cost more than a
 # short loop does. Divisions go unchecked, so that loops with one still vectorise.
 _OPTIONS: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy", "_nrt": False}
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls, and keep the machine code on disk."""
-    # Numba notices edits to the kernel's own file only. Its subroutines live beside it, so their
-    # text goes into the name under which the code is cached.
-    sources = [*sorted(Path(function.__code__.co_filename).parent.glob("*.py")), Path(__file__)]
-    function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, sources))):08x}"
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    """Compile a function that Python calls, and keep the machine code on disk if we may."""
+    # Numba notices edits to the kernel's own file only. So the text of all that the file imports
+    # from digitlab goes into the name under which the code is cached.
+    digest = _digest(Path(function.__code__.co_filename))
+    function.__qualname__ += f"_{digest:08x}{'_checked' * bool(numba.config.BOUNDSCHECK)}"
+    options = {"nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the package nor the home folder can be written
+        return numba.njit(**options)(function)
 
 
-def subroutine(function: Callable[..., Any]) -> Any:
+def subroutine(function: Callable[..., Any], inline: bool = False) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled = numba.njit(forceinline=inline, **_INNER)(function)
+    # Numba would compile it anew for each constant that it is called with.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, named: template(tuple(map(unliteral, args)), named)
+    return compiled
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A subroutine so short that a call would cost more than its work."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(
-        function
+    return subroutine(function, inline=True)
+
+
+def switch(cases: Iterable[Any]) -> Any:
+    """A subroutine `(index, arguments)` that calls that one of a table's subroutines."""
+    first, *others = cases
+    if not others:
+        return inlined(lambda index, arguments: first(*arguments))
+    rest = switch(others)
+    return inlined(
+        lambda index, arguments: first(*arguments) if index == 0 else rest(index - 1, arguments)
     )
+
+
+@functools.cache
+def _digest(start: Path) -> int:
+    texts, waiting = {}, [start]
+    while waiting:
+        if (path := waiting.pop()).is_file() and path not in texts:
+            texts[path] = text = path.read_bytes()
+            for module in re.findall(r"^from (digitlab\S*) import", text.decode(), re.MULTILINE):
+                place = ROOT.joinpath(*module.split("."))
+                waiting += place.with_suffix(".py"), place / "__init__.py"
+    return zlib.crc32(b"".join(texts[path] for path in sorted(texts)))

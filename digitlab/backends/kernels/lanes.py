@@ -1,86 +1,138 @@
-"""Short vectors that stay in registers, which Numba has no type for.
+"""Small blocks of numbers that stay in registers, which Numba has no type for.
 
-They are LLVM's generic vectors: LLVM splits them to fit whichever processor it compiles for.
+They are made of LLVM's generic vectors, which it splits to fit whichever processor it compiles for.
 """
 
 from typing import Any
 
+import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
 from digitlab.backends.kernels.compiler import FAST_MATH
 
 LANES = 16  # the floats in a cache line; rows are padded to a multiple of this
-WORD = 64  # the floats that `differing` compares at once
 SQUARE = 8  # the side of what `transpose_square` mirrors
-# A vector is an array of these, since LLVM scalarises lengths that are no power of two.
 PIECE = ir.VectorType(ir.FloatType(), LANES)
+INDEX = ir.IntType(32)
+
+# With AVX-512, the registers hold 32 pieces. Other common processors' hold 8.
+ROOMY = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
 
-class Vector(types.Type):
-    def __init__(self, length: int) -> None:
-        self.length = length
-        super().__init__(f"Vector({length})")
+class Block(types.Type):
+    def __init__(self, rows: int, pieces: int) -> None:
+        self.rows, self.pieces = rows, pieces
+        super().__init__(f"Block({rows}, {pieces})")
 
 
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(manager, kind, ir.ArrayType(PIECE, kind.length // LANES))
+@register_model(Block)
+class _BlockModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Block) -> None:
+        super().__init__(manager, kind, ir.ArrayType(PIECE, kind.rows * kind.pieces))
 
 
 @intrinsic(prefer_literal=True)
-def zeros(typing: Any, length: Any) -> Any:
-    """A vector of zeros. Its length must be a constant."""
+def zeros(typing: Any, rows: Any, pieces: Any) -> Any:
+    """A block of zeros. Its size must be constant."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return context.get_value_type(signature.return_type)(None)
 
-    return Vector(length.literal_value)(length), emit
+    return Block(rows.literal_value, pieces.literal_value)(rows, pieces), emit
 
 
 @intrinsic
-def add_scaled(typing: Any, total: Vector, scale: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """total + scale * matrix[row, column : column + len(total)]"""
+def rows_of(typing: Any, block: Block) -> Any:
+    return types.intp(block), lambda context, *_: context.get_constant(types.intp, block.rows)
+
+
+@intrinsic
+def down(typing: Any, block: Block, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row + r, column] for each row r of a block. Past the end, the last row repeats."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result = args[0]
-        for i, pointer in enumerate(_pieces(context, builder, matrix, args[2:], total.length)):
-            piece = builder.extract_value(result, i)
-            piece = _multiply_add(builder, args[1], builder.load(pointer, align=4), piece)
-            result = builder.insert_value(result, piece, i)
+        last = builder.sub(_array(context, builder, matrix, args[1])[1][0], args[2].type(1))
+        rows = [builder.add(args[2], args[2].type(r)) for r in range(block.rows)]
+        rows[1:] = [builder.select(builder.icmp_signed("<", x, last), x, last) for x in rows[1:]]
+        places = [_address(context, builder, matrix, args[1], [x, args[3]]) for x in rows]
+        return context.make_tuple(builder, signature.return_type, list(map(builder.load, places)))
+
+    return types.UniTuple(types.float32, block.rows)(block, matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def take(typing: Any, block: Block, values: Any, starts: Any, offset: Any) -> Any:
+    """values[starts[r] + offset] for each row r of a block."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        found = []
+        for r in range(block.rows):
+            start = builder.load(_address(context, builder, starts, args[2], [args[3].type(r)]))
+            place = _address(context, builder, values, args[1], [builder.add(start, args[3])])
+            found.append(builder.load(place))
+        return context.make_tuple(builder, signature.return_type, found)
+
+    return types.UniTuple(types.float32, block.rows)(block, values, starts, types.intp), emit
+
+
+@intrinsic
+def add_outer(typing: Any, block: Block, scales: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """block + outer(scales, matrix[row, column:]), as far as the block is wide."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result, flags = args[0], sorted(FAST_MATH)
+        pointers = _pieces(context, builder, matrix, args[2], args[3:], block.pieces)
+        pieces = [builder.load(pointer, align=4) for pointer in pointers]
+        for r in range(block.rows):
+            scale = _repeat(builder, builder.extract_value(args[1], r))
+            for i, piece in enumerate(pieces, r * block.pieces):
+                product = builder.fmul(scale, piece, flags=flags)
+                total = builder.fadd(product, builder.extract_value(result, i), flags=flags)
+                result = builder.insert_value(result, total, i)
         return result
 
-    return total(total, types.float32, matrix, types.intp, types.intp), emit
+    return block(block, scales, matrix, types.intp, types.intp), emit
+
+
+def _writer(adds: bool) -> Any:
+    @intrinsic
+    def write(typing: Any, matrix: Any, row: Any, column: Any, block: Block) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            height = _array(context, builder, matrix, args[0])[1][0]
+            for r in range(block.rows):
+                place = builder.add(args[1], args[1].type(r)), args[2]
+                with builder.if_then(builder.icmp_signed("<", place[0], height), likely=True):
+                    pointers = _pieces(context, builder, matrix, args[0], place, block.pieces)
+                    for i, pointer in enumerate(pointers, r * block.pieces):
+                        piece = builder.extract_value(args[3], i)
+                        if adds:
+                            old = builder.load(pointer, align=4)
+                            piece = builder.fadd(piece, old, flags=sorted(FAST_MATH))
+                        builder.store(piece, pointer, align=4)
+
+        return types.void(matrix, types.intp, types.intp, block), emit
+
+    return write
+
+
+# matrix[row:, column:] = block, and += block. Rows past the matrix's end are left out.
+store, add_to = _writer(adds=False), _writer(adds=True)
 
 
 @intrinsic
-def add_to(typing: Any, matrix: Any, row: Any, column: Any, scale: Any, total: Vector) -> Any:
-    """matrix[row, column : column + len(total)] += scale * total"""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for i, pointer in enumerate(_pieces(context, builder, matrix, args[:3], total.length)):
-            piece = builder.extract_value(args[4], i)
-            piece = _multiply_add(builder, args[3], piece, builder.load(pointer, align=4))
-            builder.store(piece, pointer, align=4)
-
-    return types.void(matrix, types.intp, types.intp, types.float32, total), emit
-
-
-@intrinsic
-def differing(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
-    """A word whose bit i says whether matrix[row, column + i] != value."""
+def nonzero_bits(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """A word whose bit i says whether matrix[row, column + i] != 0, for one piece."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = _pieces(context, builder, matrix, args[:3], WORD)[0]
-        word = ir.VectorType(ir.FloatType(), WORD)
-        floats = builder.load(builder.bitcast(start, word.as_pointer()), align=4)
-        bits = builder.fcmp_unordered("!=", floats, _repeat(builder, args[3], WORD))
-        return builder.bitcast(bits, ir.IntType(WORD))
+        [pointer] = _pieces(context, builder, matrix, args[0], args[1:], 1)
+        bits = builder.fcmp_unordered("!=", builder.load(pointer, align=4), PIECE(None))
+        return builder.zext(builder.bitcast(bits, ir.IntType(LANES)), ir.IntType(64))
 
-    return types.int64(matrix, types.intp, types.intp, types.float32), emit
+    return types.int64(matrix, types.intp, types.intp), emit
 
 
 @intrinsic
@@ -89,15 +141,15 @@ def transpose_square(typing: Any, out: Any, matrix: Any, row: Any, column: Any) 
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def line(which: int, top: Any, left: Any, i: int) -> Any:
-            place = args[which], builder.add(top, top.type(i)), left
-            start = _pieces(context, builder, signature.args[which], place, LANES)[0]
+            place = [builder.add(top, top.type(i)), left]
+            start = _address(context, builder, signature.args[which], args[which], place, SQUARE)
             return builder.bitcast(start, ir.VectorType(ir.FloatType(), SQUARE).as_pointer())
 
         def swapped(i: int, size: int) -> Any:
             """Line i, once the corners of this size have changed places."""
             upper, lower = (size, 0) if i & size else (0, size)
             picks = [j + SQUARE - lower if j & size else j + upper for j in range(SQUARE)]
-            order = ir.VectorType(ir.IntType(32), SQUARE)(picks)
+            order = ir.VectorType(INDEX, SQUARE)(picks)
             return builder.shuffle_vector(lines[i & ~size], lines[i | size], order)
 
         lines = [builder.load(line(1, args[2], args[3], i), align=4) for i in range(SQUARE)]
@@ -110,6 +162,44 @@ def transpose_square(typing: Any, out: Any, matrix: Any, row: Any, column: Any) 
 
 
 @intrinsic
+def copy_pair(typing: Any, out: Any, to: Any, values: Any, at: Any) -> Any:
+    """out[to : to + 2] = values[at : at + 2], in one move."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        places = (
+            _address(context, builder, signature.args[i], args[i], [args[i + 1]], 2) for i in (0, 2)
+        )
+        target, source = (builder.bitcast(x, ir.IntType(64).as_pointer()) for x in places)
+        builder.store(builder.load(source, align=4), target, align=4)
+
+    return types.void(out, types.intp, values, types.intp), emit
+
+
+@intrinsic
+def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to fetch matrix[row, column] into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        place = _address(context, builder, matrix, args[0], args[1:])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INDEX, INDEX, INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(place, kind.args[0]), *map(INDEX, (0, 3, 1))])
+
+    return types.void(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def flat(typing: Any, matrix: Any) -> Any:
+    """matrix.ravel(), which Numba has only with reference counts."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, shape, _ = _array(context, builder, matrix, args[0])
+        return make_array(context, builder, signature.return_type, data, [builder.mul(*shape)])
+
+    return (matrix.copy(ndim=1)(matrix), emit) if (matrix.ndim, matrix.layout) == (2, "C") else None
+
+
+@intrinsic
 def float_with_bits(typing: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], ir.FloatType())
@@ -117,24 +207,41 @@ def float_with_bits(typing: Any, bits: Any) -> Any:
     return types.float32(types.int32), emit
 
 
-def _pieces(context: Any, builder: Any, kind: Any, place: Any, length: int) -> Any:
-    """Pointers to the pieces of a vector in a float32 matrix whose rows are contiguous."""
-    matrix, row, column = place
-    array = context.make_array(kind)(context, builder, matrix)
-    offset = builder.mul(row, builder.extract_value(array.strides, 0))
-    start = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
-    start = builder.gep(builder.bitcast(start, array.data.type), [column])
+def make_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    """A contiguous vector or matrix over memory that someone else owns."""
+    array, size = (
+        context.make_array(kind)(context, builder),
+        shape[0].type(kind.dtype.bitwidth // 8),
+    )
+    strides = [*(builder.mul(length, size) for length in shape[1:]), size]
+    context.populate_array(
+        array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
+    )
+    return array._getvalue()
+
+
+def _array(context: Any, builder: Any, kind: Any, value: Any) -> tuple[Any, list[Any], list[Any]]:
+    array = context.make_array(kind)(context, builder, value)
+    return array.data, *(cgutils.unpack_tuple(builder, x) for x in (array.shape, array.strides))
+
+
+def _address(context: Any, builder: Any, kind: Any, value: Any, place: Any, length: int = 1) -> Any:
+    """A pointer to an element. With NUMBA_BOUNDSCHECK, it and the next `length` must be inside."""
+    data, shape, strides = _array(context, builder, kind, value)
+    if numba.config.BOUNDSCHECK:
+        last = builder.add(place[-1], place[-1].type(length - 1))
+        for index, size in zip([*place, last], [*shape, shape[-1]], strict=True):
+            cgutils.do_boundscheck(context, builder, index, size)
+    return cgutils.get_item_pointer2(context, builder, data, shape, strides, kind.layout, place)
+
+
+def _pieces(context: Any, builder: Any, kind: Any, value: Any, place: Any, count: int) -> Any:
+    """Pointers to pieces in a float32 matrix whose rows are contiguous."""
+    start = _address(context, builder, kind, value, list(place), count * LANES)
     start = builder.bitcast(start, PIECE.as_pointer())
-    return [builder.gep(start, [column.type(i)]) for i in range(length // LANES)]
+    return [builder.gep(start, [INDEX(i)]) for i in range(count)]
 
 
-def _repeat(builder: Any, value: Any, length: int) -> Any:
-    blank = ir.VectorType(value.type, length)(None)
-    first = builder.insert_element(blank, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), length)(None))
-
-
-def _multiply_add(builder: Any, scale: Any, vector: Any, total: Any) -> Any:
-    flags = sorted(FAST_MATH)
-    product = builder.fmul(_repeat(builder, scale, LANES), vector, flags=flags)
-    return builder.fadd(product, total, flags=flags)
+def _repeat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(PIECE(None), value, INDEX(0))
+    return builder.shuffle_vector(first, PIECE(None), ir.VectorType(INDEX, LANES)(None))

@@ -4,77 +4,117 @@ The step for image s adds -rate * outer(x_s, delta_s) to the first layer, and so
 of a later image t by -rate * (x_t . x_s) * delta_s. A block can therefore start from the old
 weights, correct each image's sums for the steps before it, and update the weights once at its
 end. The result is the same, and the weights are written far less often.
+
+The upper layers are trained in their transposed form, a row for each node.
 """
+
+from typing import Any
 
 from numpy import float32, ndarray
 
 from digitlab.backends.kernels.compiler import inlined, kernel
-from digitlab.backends.kernels.layers import add_ink_sums, forward_and_back
-from digitlab.backends.kernels.rows import ONE, ZERO, add_row, copy, fill, sum_rows, transpose
-from digitlab.backends.kernels.sparse import add_product
-from digitlab.backends.kernels.state import Model, Scratchpad, Settings
+from digitlab.backends.kernels.nodes import activate, apply_slope, output_loss, to_outputs
+from digitlab.backends.kernels.products import add_product, find_nonzero, transpose_mask
+from digitlab.backends.kernels.rows import ONE, ZERO, add_row, fill, sum_rows, transpose
+from digitlab.backends.kernels.state import layer_at
+
+BLOCK = 48  # images that share one pass over the first layer
 
 
 @kernel
 def train(
-    inputs: ndarray, labels: ndarray, rate: float, settings: Settings, model: Model, pad: Scratchpad
+    ink: ndarray,
+    labels: ndarray,
+    targets: ndarray,
+    rate: float,
+    record: ndarray,
+    table: ndarray,
+    transposed: ndarray,
+    overlaps: ndarray,
 ) -> float:
-    """Take one step for each image, and return the summed loss."""
-    loss, step, paper, width = 0.0, float32(-rate), settings.paper, model.widths[0]
-    first, bias, everything = model.first[0, :, :], model.biases[0, 0, :width], pad.everything[:, :]
+    """Take one step for each image, and return the summed loss.
+
+    `transposed` is room for a block's transpose, and `overlaps` for its products and its totals.
+    """
+    settings, layer, loss = record[0], layer_at(table, 0), 0.0
+    paper, pixels, weights = settings.paper, ink.shape[1], layer.weights[:, :]
+    everything, by_row, totals = layer.by_row[:0, :], layer.by_row[:, :], overlaps[BLOCK]
     # The paper moves every pixel's row alike. That is kept as one row, `owed`, until the end.
-    owed, on_paper = pad.owed[:width], sum_rows(pad.on_paper[:width], paper, model.first[0])
+    bias, owed, summed, on_paper = layer.bias[0], layer.bias[2], layer.bias[3], layer.bias[4]
+    sum_rows(layer.bias, 4, paper, layer.weights)
     fill(owed, ZERO)
-    for start in range(0, len(inputs), settings.block):
-        block = inputs[start : start + settings.block]
-        sums, deltas = pad.activations[0, :, :width], pad.deltas[0, : len(block), :width]
+    for start in range(0, len(ink), BLOCK):
+        block = ink[start : start + BLOCK]
+        sums, steps = layer.values[: len(block), :], layer.deltas[: len(block), :]
         for t in range(len(block)):
             total = ZERO
-            for pixel in range(len(first)):
+            for pixel in range(pixels):
                 total += block[t, pixel]
-            pad.totals[t] = total
-            ink = total - paper * float32(len(first))
-            for i in range(width):
-                pad.activations[0, t, i] = bias[i] + on_paper[i] + ink * owed[i]
-        add_ink_sums(block, settings, model, pad)
-        _overlaps(block, settings, pad)
+            totals[t], row = total, layer.values[t]
+            for i in range(len(row)):
+                row[i] = bias[i] + on_paper[i] + total * owed[i]
+        is_dense = find_nonzero(block, pixels, layer.by_row)
+        add_product(sums, block[:, :], by_row, is_dense, weights)
+
+        # overlaps = x @ x.T + bias, since a bias is one more input that is always 1.
+        for t in range(len(block)):
+            shared = paper * (totals[t] + paper * float32(pixels)) + float32(settings.bias)
+            for s in range(BLOCK):
+                overlaps[t, s] = shared + paper * totals[s]
+        transpose(transposed[:, :], block[:, :])
+        add_product(overlaps[: len(block), :], block[:, :], by_row, is_dense, transposed[:, :])
 
         for t in range(len(block)):
-            earlier = pad.overlaps[t : t + 1, :t]
-            add_product(sums[t : t + 1], step, earlier, ZERO, everything, deltas[:t])
-            loss += forward_and_back(t, t + 1, labels[start:], settings, model, pad)
-            _descend_upper(t, step, settings, model, pad)
+            add_product(sums[t : t + 1], overlaps[t : t + 1, :t], everything, True, steps[:t])
+            loss += _learn(t, targets[labels[start + t]], float32(-rate), settings, table)
 
-        add_product(first, step, pad.transposed[:, :], paper, pad.by_pixel[:, :], deltas)
-        for t in range(len(block)):
-            add_row(on_paper, step * paper * pad.totals[t], pad.deltas[0, t])
-        summed = sum_rows(pad.shared[:width], step, pad.deltas[0, : len(block)])
-        add_row(bias, settings.bias, summed)
+        transpose_mask(layer.by_column, layer.by_row, len(block))
+        add_product(weights, transposed[:, :], layer.by_column[:, :], is_dense, steps)
+        for t in range(len(block) if paper else 0):
+            add_row(on_paper, paper * (totals[t] + paper * float32(pixels)), layer.deltas[t])
+        sum_rows(layer.bias, 3, ONE, layer.deltas[: len(block)])
+        add_row(bias, float32(settings.bias), summed)
         add_row(owed, paper, summed)
-    for pixel in range(len(first)):
-        add_row(model.first[0, pixel], ONE, owed)
+    for pixel in range(pixels if paper else 0):
+        add_row(layer.weights[pixel], ONE, owed)
+    for index in range(1, len(table)):
+        upper = layer_at(table, index)
+        transpose(upper.weights[:, :], upper.transposed[:, : len(upper.weights)])
     return loss
 
 
 @inlined
-def _overlaps(block: ndarray, settings: Settings, pad: Scratchpad) -> None:
-    """overlaps = block @ block.T + bias, since a bias is one more input that is always 1."""
-    for t in range(len(block)):
-        pad.overlaps[0, t] = settings.paper * pad.totals[t] + settings.bias
-    for t in range(1, len(block)):
-        copy(pad.overlaps[t], pad.overlaps[0])
-    transpose(pad.transposed, block)
-    overlaps, marks = pad.overlaps[: len(block), :], pad.by_image[:, :]
-    add_product(overlaps, ONE, block[:, :], settings.paper, marks, pad.transposed[:, :])
+def _learn(t: int, target: ndarray, step: float32, settings: Any, table: ndarray) -> float:
+    """From one image's first sums, train the upper layers, and leave the first layer's step."""
+    top = len(table) - 1
+    for index in range(1, top + 1):
+        below, layer = layer_at(table, index - 1), layer_at(table, index)
+        inputs = below.values[t]
+        activate(settings.activation, inputs)
+        fill(inputs[len(layer.weights) :], ZERO)
+        for node in range(len(layer.transposed)):
+            total, weights = layer.bias[0, node], layer.transposed[node]
+            for i in range(len(inputs)):
+                total += weights[i] * inputs[i]
+            layer.values[t, node] = total
 
+    layer = layer_at(table, top)
+    to_outputs(settings.softmax, layer.values[t : t + 1], len(target))
+    loss = output_loss(settings.loss, (layer.values[t], target, layer.deltas[t]))
+    for i in range(len(target)):
+        layer.errors[t, i] = layer.values[t, i] - target[i]
 
-@inlined
-def _descend_upper(
-    t: int, step: float32, settings: Settings, model: Model, pad: Scratchpad
-) -> None:
-    for layer in range(1, len(model.sizes)):
-        below, width = pad.activations[layer - 1, t], model.widths[layer - 1]
-        for node in range(model.sizes[layer]):
-            change = step * pad.deltas[layer, t, node]
-            add_row(model.upper[0, layer - 1, node, :width], change, below)
-            model.biases[0, layer, node] += settings.bias * change
+    for index in range(top, 0, -1):
+        below, layer = layer_at(table, index - 1), layer_at(table, index)
+        inputs, error = below.values[t], below.errors[t]
+        fill(error, ZERO)
+        for node in range(len(layer.transposed)):
+            weights, change = layer.transposed[node], step * layer.deltas[t, node]
+            blame = layer.errors[t, node] if settings.raw_error else layer.deltas[t, node]
+            blame *= step if index == 1 else ONE
+            for i in range(len(inputs)):
+                error[i] += blame * weights[i]
+                weights[i] += change * inputs[i]
+            layer.bias[0, node] += float32(settings.bias) * change
+        apply_slope(settings.activation, below.deltas[t], error, inputs, ONE)
+    return loss

@@ -2,8 +2,8 @@
 
 from numpy import float32, ndarray
 
-from digitlab.backends.kernels.compiler import inlined
-from digitlab.backends.kernels.lanes import SQUARE, transpose_square
+from digitlab.backends.kernels.compiler import inlined, subroutine
+from digitlab.backends.kernels.lanes import LANES, SQUARE, add_outer, store, transpose_square, zeros
 
 ZERO, ONE, TWO = float32(0), float32(1), float32(2)
 
@@ -15,32 +15,36 @@ def add_row(total: ndarray, scale: float32, row: ndarray) -> None:
 
 
 @inlined
-def sum_rows(total: ndarray, scale: float32, matrix: ndarray) -> ndarray:
-    fill(total, ZERO)
-    for row in range(len(matrix)):
-        add_row(total, scale, matrix[row])
-    return total
-
-
-@inlined
 def fill(row: ndarray, value: float32) -> None:
     for i in range(len(row)):
         row[i] = value
 
 
-@inlined
-def copy(row: ndarray, source: ndarray) -> None:
-    for i in range(len(source)):
-        row[i] = source[i]
+@subroutine
+def sum_rows(out: ndarray, at: int, scale: float32, matrix: ndarray) -> None:
+    """out[at] = scale * matrix.sum(axis=0)"""
+    for column in range(0, out.shape[1], LANES):
+        total = zeros(1, 1)
+        for row in range(len(matrix)):
+            total = add_outer(total, (scale,), matrix, row, column)
+        store(out, at, column, total)
 
 
-@inlined
+@subroutine
+def copy_rows(out: ndarray, matrix: ndarray, at: int) -> None:
+    """out[:] = matrix[at]"""
+    for row in range(len(out)):
+        for column in range(0, out.shape[1], LANES):
+            store(out, row, column, add_outer(zeros(1, 1), (ONE,), matrix, at, column))
+
+
+@subroutine
 def transpose(out: ndarray, matrix: ndarray) -> None:
     rows, columns = matrix.shape
     for column in range(0, columns - SQUARE + 1, SQUARE):
         for row in range(0, rows - SQUARE + 1, SQUARE):
             transpose_square(out, matrix, row, column)
-    for row in range(rows):
-        done = columns - columns % SQUARE if row < rows - rows % SQUARE else 0
-        for column in range(done, columns):
+    for column in range(columns):
+        done = rows - rows % SQUARE if column < columns - columns % SQUARE else 0
+        for row in range(done, rows):
             out[column, row] = matrix[row, column]

@@ -1,137 +1,113 @@
 """The arrays that the kernels work on, laid out for speed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy import float32, ndarray
 
-from digitlab.backends.kernels.lanes import LANES, WORD
+from digitlab.backends.kernels.lanes import LANES, make_array
+from digitlab.backends.kernels.nodes import ACTIVATIONS, LOSSES, OPTIMIZERS
+from digitlab.backends.kernels.products import WORD
 from digitlab.model.config import Config
-from digitlab.model.network import Network
+from digitlab.model.layers import Dense
 
-ONLINE_BLOCK = 48  # images that share one pass over the first layer at batch size 1
-GRADIENT_ROWS = 16  # gradients are used a few rows at a time, while they are in the L1 cache
-
-ACTIVATIONS = "relu", "sigmoid", "tanh"
-LOSSES = "cross_entropy", "binary_cross_entropy", "squared_error"
-RELU, SIGMOID, TANH = range(3)
-CROSS_ENTROPY, BINARY_CROSS_ENTROPY, SQUARED_ERROR = range(3)
+GRADIENT_ROWS = 48  # gradients are used some rows at a time, while they are in the cache
 
 
-class Settings(NamedTuple):
-    """A Config in types that Numba knows."""
-
-    activation: int
-    loss: int
-    raw_error: bool
-    adam: bool
-    online: bool  # plain SGD on one image at a time, which has a faster way
-    block: int
-    momentum: float32
-    l2: float32
-    bias: float32  # 1, or 0 for none
-    paper: float32  # the input where there is no ink
-    wrong: float32  # the two targets
-    right: float32
-
-
-class Model(NamedTuple):
-    """Parameters, padded with zeros. Axis 0 holds the value, then the optimiser's two memories."""
-
-    sizes: ndarray  # the nodes in each layer above the inputs
-    widths: ndarray  # the same, padded
-    first: ndarray  # (3, pixels, width): a row for each pixel, so that paper can be skipped
-    upper: ndarray  # (3, layers - 1, nodes, width): a row for each node
-    biases: ndarray  # (3, layers, width)
-    steps: ndarray  # (1,): the updates so far
+def settings_for(config: Config) -> ndarray:
+    """A Config as one record, which Numba takes far more quickly than a tuple."""
+    whole = {
+        "activation": list(ACTIVATIONS).index(config.activation),
+        "loss": list(LOSSES).index(config.loss),
+        "optimizer": list(OPTIMIZERS).index(config.optimizer),
+        "softmax": config.output == "softmax",
+        "raw_error": config.backprop == "raw_error",
+        "bias": config.bias,
+        "block": min(config.batch_size, 2**40),
+        "steps": 0,  # the updates so far
+    }
+    real = {name: getattr(config, name) for name in ("momentum", "l2", "weight_decay", "dropout")}
+    real["paper"] = 0 if config.conv else config.input_range[0]  # the input where there is no ink
+    kinds = [(name, np.int64) for name in whole] + [(name, float32) for name in real]
+    return np.array([(*whole.values(), *real.values())], kinds)
 
 
-class Scratchpad(NamedTuple):
-    """Room for one block of images."""
+class Layer(NamedTuple):
+    """One dense layer's matrices. Their rows are padded with zeros to whole cache lines."""
 
-    activations: ndarray  # (layers, block, width)
-    errors: ndarray
-    deltas: ndarray
-    gradient: ndarray  # (rows, width)
-    shared: ndarray  # (width,)
-    owed: ndarray  # (width,); this and the next four serve batch size 1
-    on_paper: ndarray  # (width,): the first sums of a blank image, without the bias
-    totals: ndarray  # (ONLINE_BLOCK,): the sum of each image's inputs
-    transposed: ndarray  # (pixels, ONLINE_BLOCK)
-    overlaps: ndarray  # (ONLINE_BLOCK, ONLINE_BLOCK)
-    by_image: ndarray  # the marks of the ink
-    by_pixel: ndarray  # the same, for the transpose
-    everything: ndarray  # all marks set, for dense matrices
-
-
-def settings_for(config: Config) -> Settings:
-    adam = config.optimizer == "adam"
-    online = config.batch_size == 1 and not (adam or config.momentum or config.l2)
-    return Settings(
-        ACTIVATIONS.index(config.activation),
-        LOSSES.index(config.loss),
-        config.backprop == "raw_error",
-        adam,
-        online,
-        ONLINE_BLOCK if online else config.batch_size,
-        *map(float32, (config.momentum, config.l2, config.bias, config.input_range[0])),
-        *map(float32, config.targets),
-    )
+    weights: ndarray  # (inputs, nodes): a row for each input, so that zeros can be skipped
+    velocity: ndarray  # this and the next are the optimiser's memories
+    square: ndarray
+    gradient: ndarray  # (GRADIENT_ROWS, nodes)
+    transposed: ndarray  # (nodes, inputs), for the way back; no columns if errors end here
+    bias: ndarray  # (5, nodes): as the first four, and a spare row
+    values: ndarray  # (block, nodes): the sums, and then the activations
+    errors: ndarray  # the derivative of the loss by the activations
+    deltas: ndarray  # and by the sums
+    by_row: ndarray  # the mask of its nonzero inputs
+    by_column: ndarray  # the same, for the transpose
+    delta_mask: ndarray
 
 
-def model_for(network: Network) -> Model:
-    sizes = np.array([len(bias) for bias in network.biases], np.int64)
-    widths = -(-sizes // LANES) * LANES
-    model = Model(
-        sizes,
-        widths,
-        first=_aligned(3, len(network.weights[0]), widths[0]),
-        upper=_aligned(3, len(sizes) - 1, sizes[1:].max(), widths[:-1].max()),
-        biases=_aligned(3, len(sizes), widths.max()),
-        steps=np.zeros(1, np.int64),
-    )
-    weights, biases = unpadded(model)
-    for view, values in zip(weights + biases, network.weights + network.biases, strict=True):
-        view[:] = values
-    return model
+def layer_for(start: Dense, block: int, passes_errors: bool) -> Layer:
+    inputs, nodes = start.weights.shape
+    width = padded(nodes)
+    shapes = [(inputs, width)] * 3 + [
+        (GRADIENT_ROWS, width),
+        (nodes, padded(inputs) * passes_errors),
+    ]
+    shapes += [(5, width)] + [(block, width)] * 3
+    masks = mask(block, inputs), mask(inputs, block), mask(block, nodes)
+    layer = Layer(*aligned(*shapes), *masks)
+    layer.weights[:, :nodes], layer.bias[0, :nodes] = start.weights, start.bias
+    if passes_errors:
+        layer.transposed[:, :inputs] = start.weights.T
+    return layer
 
 
-def unpadded(model: Model) -> tuple[list[ndarray], list[ndarray]]:
-    """Views of the weights and biases, in the shapes that a Network has."""
-    sizes = model.sizes
-    upper = [each[: sizes[i + 1], : sizes[i]].T for i, each in enumerate(model.upper[0])]
-    biases = [each[:size] for each, size in zip(model.biases[0], sizes, strict=True)]
-    return [model.first[0, :, : sizes[0]], *upper], biases
+def table_of(layers: list[Layer]) -> ndarray:
+    """Each matrix's address and shape. With this, one compiled kernel serves every depth."""
+    return np.array([[(x.ctypes.data, *x.shape) for x in layer] for layer in layers], np.int64)
 
 
-def scratchpad_for(model: Model, block: int) -> Scratchpad:
-    _, layers, width = model.biases.shape
-    pixels = model.first.shape[1]
-    longest = max(block, pixels, width)
-    return Scratchpad(
-        activations=_aligned(layers, block, width),
-        errors=_aligned(layers, block, width),
-        deltas=_aligned(layers, block, width),
-        gradient=_aligned(GRADIENT_ROWS, width),
-        shared=_aligned(width),
-        owed=_aligned(width),
-        on_paper=_aligned(width),
-        totals=_aligned(ONLINE_BLOCK),
-        transposed=_aligned(pixels, ONLINE_BLOCK),
-        overlaps=_aligned(ONLINE_BLOCK, ONLINE_BLOCK),
-        by_image=_marks(block, pixels),
-        by_pixel=_marks(pixels, block),
-        everything=_marks(longest, longest) - 1,
-    )
+@intrinsic
+def layer_at(typing: Any, table: Any, index: Any) -> Any:
+    """The Layer that `table_of` put at this index. Its owner must keep it alive."""
+    kinds = [types.float32[:, ::1]] * (len(Layer._fields) - 3) + [types.int64[:, ::1]] * 3
+    result = types.BaseTuple.from_types(kinds, Layer)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source, integer = context.make_array(table)(context, builder, args[0]), args[1].type
+        start = builder.gep(source.data, [builder.mul(args[1], integer(3 * len(kinds)))])
+        matrices = []
+        for i, kind in enumerate(kinds):
+            places = (cgutils.gep(builder, start, 3 * i + j) for j in range(3))
+            address, *shape = map(builder.load, places)
+            data = builder.inttoptr(address, context.get_data_type(kind.dtype).as_pointer())
+            matrices.append(make_array(context, builder, kind, data, shape))
+        return context.make_tuple(builder, result, matrices)
+
+    return result(table, types.intp), emit
 
 
-def _marks(rows: int, columns: int) -> ndarray:
-    return np.zeros((columns // WORD + 1, rows + WORD), np.int64)
+def padded(length: int) -> int:
+    return -(-length // LANES) * LANES
 
 
-def _aligned(*shape: int) -> ndarray:
-    """Zeros that start on a cache line."""
-    size = int(np.prod(shape))
-    buffer = np.zeros(size + LANES, float32)
-    start = -buffer.ctypes.data // buffer.itemsize % LANES
-    return buffer[start : start + size].reshape(shape)
+def mask(rows: int, columns: int) -> ndarray:
+    return np.zeros((-(-columns // WORD), rows + 2 * WORD), np.int64)
+
+
+def aligned(*shapes: tuple[int, ...]) -> list[ndarray]:
+    """Arrays of zeros that start on cache lines, in one piece of memory: large ones get huge pages.
+
+    The gaps keep arrays that are walked together from competing for the same places in the cache.
+    """
+    sizes = [int(np.prod(shape)) for shape in shapes]
+    starts = np.cumsum([0, *(padded(size) + 5 * LANES for size in sizes)])
+    memory = np.zeros(starts[-1] + LANES, float32)
+    memory = memory[-memory.ctypes.data // memory.itemsize % LANES :]
+    return [memory[i : i + n].reshape(x) for i, n, x in zip(starts, sizes, shapes, strict=False)]

@@ -1,0 +1,118 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from digitlab import Config
+from digitlab.backends.kernels import compiled, compiler
+from digitlab.model.config import choices
+from tests.backends.cases import assert_same_steps, problem
+from tests.helpers import ROOT, python
+
+pytestmark = pytest.mark.xdist_group("backends")  # one process compiles and loads them
+
+
+# Sizes lie on both sides of the kernels' tiles, bands and blocks.
+@settings(max_examples=200)
+@given(
+    config=st.builds(
+        Config,
+        hidden=st.lists(st.sampled_from([1, 16, 33, 50, 70, 96, 113, 230]), min_size=1, max_size=3),
+        bias=st.booleans(),
+        input_range=st.sampled_from([(0, 1), (0.01, 1), (-1, 1)]),
+        label_smoothing=st.sampled_from([0, 0.1]),
+        **{name: st.sampled_from(choices(name)) for name in ("activation", "loss", "backprop")},
+    ),
+    stepping=st.sampled_from(
+        [
+            {"batch_size": 1, "momentum": 0},
+            {"batch_size": 1, "l2": 0.01, "momentum": 0.5},
+            {"batch_size": 7, "dropout": 0.4, "backprop": "textbook"},
+            {"batch_size": 64, "optimizer": "adam", "l2": 0.1},
+            {"batch_size": 65, "weight_decay": 0.1},
+            {"batch_size": 500},
+        ]
+    ),
+    shape=st.sampled_from([(2, 3), (8, 8), (9, 15), (16, 16)]),
+    images=st.sampled_from([3, 48, 131]),
+    classes=st.sampled_from([2, 10, 17]),
+    inked=st.sampled_from([0.2, 1]),
+)
+def test_dense_kernels_equal_the_reference(config, stepping, shape, images, classes, inked):
+    config = config.replace(**stepping)
+    # Adam scales up a gradient that is about zero, and with it its rounding.
+    tolerance = 0.05 if config.optimizer == "adam" else 0.005
+    shapes = {"shape": shape, "images": images, "classes": classes, "inked": inked}
+    assert_same_steps(config, config.replace(compiled=False), tolerance, **shapes)
+
+
+@settings(max_examples=60)
+@given(
+    config=st.builds(
+        Config,
+        conv=st.lists(st.sampled_from([1, 6, 16, 24, 50, 70]), min_size=1, max_size=3),
+        kernel_size=st.integers(1, 7),
+        hidden=st.just(20),
+        activation=st.sampled_from(choices("activation")),
+        bias=st.booleans(),
+        batch_size=st.sampled_from([1, 4, 64]),
+        l2=st.sampled_from([0, 0.1]),
+        input_range=st.sampled_from([(0, 1), (-1, 1)]),
+    ),
+    shape=st.sampled_from([(8, 8), (9, 15), (21, 16)]),
+)
+def test_convolution_kernels_equal_the_reference(config, shape):
+    assert_same_steps(config, config.replace(compiled=False), 0.005, shape=shape, images=6, inked=1)
+
+
+def test_arrays_are_checked_on_their_way_in():
+    start, inputs, labels = problem(config := Config())
+
+    def loss(inputs, labels):
+        return compiled.Trainer(config, start).train(inputs, labels, 0.1)
+
+    for other in np.asfortranarray(inputs), inputs.astype(float), inputs.repeat(2, 1)[:, ::2]:
+        assert loss(other, labels.astype(np.int8)) == loss(inputs, labels)
+    for wrong in (inputs[:, 1:], labels), (inputs, labels[1:]), (inputs, labels + 1):
+        with pytest.raises(ValueError, match="must"):
+            loss(*wrong)
+
+
+def test_memory_grows_in_step_with_the_batch():
+    start, inputs, labels = problem(config := Config(hidden=4, batch_size=10**6), images=40_000)
+    (trainer := compiled.Trainer(config, start)).train(inputs, labels, 0.1)
+    assert sum(x.nbytes for layer in trainer.layers for x in layer) < 600 * len(inputs)
+
+
+def test_the_cache_notices_a_constant_in_another_folder(tmp_path, monkeypatch):
+    digests = []
+    for name in "before", "after":
+        package = shutil.copytree(ROOT / "digitlab", tmp_path / name / "digitlab")
+        if name == "after":
+            path = package / "model" / "optimizers.py"
+            path.write_text(path.read_text("utf-8").replace("0.999", "0.99"), "utf-8")
+        monkeypatch.setattr(compiler, "ROOT", package.parent)
+        digests.append(compiler._digest(package / "backends" / "kernels" / "batches.py"))
+    assert digests[0] != digests[1]
+
+
+CHECKED = """
+import numba.core.caching
+numba.core.caching.CacheImpl._locator_classes.clear()  # as if no folder could be written
+from digitlab import Config, train_evaluate
+from tests.backends.cases import assert_same_steps
+for more in {"batch_size": 1, "momentum": 0}, {"dropout": 0.2}, {"conv": (3, 17)}, {"conv": 20}:
+    for hidden in 5, (113, 33):
+        config = Config(hidden=hidden, input_range=(0.1, 1), **more)
+        assert_same_steps(config, config.replace(compiled=False), images=70, inked=1)
+print(train_evaluate(Config(epochs=1, deskew=True, affine=4, elastic=4), "digits").ending)
+"""
+
+
+def test_they_stay_in_bounds_on_a_plain_processor_without_a_cache():
+    options = {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "1"}
+    outcome = python("-c", CHECKED, env=os.environ | options, cwd=ROOT)
+    assert (outcome.err, outcome.out) == ("", "completed\n")
