@@ -99,11 +99,9 @@ class Trainer(Backend):
             return float(self.train_block(inputs, masks, self.targets[labels]))
 
     def network(self) -> Network:
-        biases = [x.bias.numpy() if x.use_bias else None for x in self.weighted]
-        return self.start.with_parameters(
-            [layer.kernel.numpy() for layer in self.weighted],
-            biases if self.config.bias else self.start.biases,
-        )
+        weights = [layer.kernel.numpy() for layer in self.weighted]
+        biases = [layer.bias.numpy() for layer in self.weighted if layer.use_bias]
+        return self.start.with_parameters(weights, biases or self.start.biases)
 
     def _build(self, config: Config, start: Network) -> None:
         nodes = sum(config.hidden) if config.dropout else 0

@@ -4,9 +4,11 @@ import hashlib
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+
+from digitlab.errors import DigitlabError
 
 MAX_VALIDATION = 10_000
 REVISION = 2  # of the rules for reading; stored runs keep theirs
@@ -108,6 +110,22 @@ class Dataset:
         if self.training_limit is not None and self.training_limit < len(rows):
             rows = rows[stratified_rows(self.train.labels[rows], self.training_limit)]
         return rows
+
+    def with_classes(self, classes: Any) -> Self:
+        """The same images, labelled by their positions in a model's classes."""
+        if self.classes == classes:
+            return self
+        names = [str(name) for name in classes]
+        if unknown := [str(name) for name in self.classes if str(name) not in names]:
+            raise DigitlabError(
+                f"the model has no class {unknown[0]!r}: it reads {', '.join(names)}"
+            )
+        places = np.array([names.index(str(name)) for name in self.classes])
+        train, test = (x and Split(x.pixels, places[x.labels]) for x in (self.train, self.test))
+        assert train
+        relabelled = replace(self, classes=classes, train=train, test=test)
+        vars(relabelled)["validation_rows"] = self.validation_rows  # labels break ties in a split
+        return relabelled
 
     def sealed(self) -> Self:
         """The dataset without its test images."""

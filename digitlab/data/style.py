@@ -6,7 +6,7 @@ import numpy as np
 
 from digitlab.data.dataset import Dataset
 from digitlab.data.scale import paper_and_ink
-from digitlab.model.network import ImageStyle, slants
+from digitlab.model.preparation import ImageStyle, slants
 
 SAMPLES = 500
 

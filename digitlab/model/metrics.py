@@ -18,7 +18,8 @@ class Metrics:
     loss: float
     exact_match: float  # the share whose outputs are all on the right side of 0.5
     confusion: np.ndarray = field(repr=False)  # [true class, predicted class]
-    predicted: np.ndarray = field(repr=False)  # for each image, a position in the classes
+    labels: np.ndarray = field(repr=False)  # for each image, a position in the classes
+    predicted: np.ndarray = field(repr=False)  # the same
     confidence: np.ndarray = field(repr=False)  # for each image, its highest output
 
     @property
@@ -42,6 +43,7 @@ def evaluate(outputs: np.ndarray, labels: np.ndarray, config: Config) -> Metrics
         loss=mean_loss(outputs, target_table(classes, config)[labels], config),
         exact_match=float(np.mean(((outputs > 0.5) == is_label).all(axis=1))),
         confusion=confusion_matrix(labels, predicted, classes),
+        labels=labels,
         predicted=predicted,
         confidence=np.take_along_axis(outputs, predicted[:, None], axis=1)[:, 0],
     )

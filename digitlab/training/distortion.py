@@ -131,10 +131,11 @@ def _warp(
 
         ys, xs, upper, lower = places[0], places[1], neighbours[0], neighbours[1]
         for i in range(len(new)):
-            y = min(max(ys[i], float32(0)), float32(height + 1))
-            x = min(max(xs[i], float32(0)), float32(width + 1))
-            top, left = np.floor(y), np.floor(x)
-            ys[i], xs[i], corners[i] = y - top, x - left, int32(top * float32(width + 3) + left)
+            row = min(max(ys[i], float32(0)), float32(height + 1))
+            column = min(max(xs[i], float32(0)), float32(width + 1))
+            top, left = np.floor(row), np.floor(column)
+            ys[i], xs[i] = row - top, column - left
+            corners[i] = int32(top * float32(width + 3) + left)
         for i in range(len(new)):
             copy_pair(upper, 2 * i, frame, corners[i])
             copy_pair(lower, 2 * i, frame, corners[i] + width + 3)

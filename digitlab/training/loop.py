@@ -23,6 +23,7 @@ from digitlab.training.memory import check_memory
 from digitlab.training.schedules import SCHEDULES
 
 TRAINING_SAMPLE = 2_000  # training accuracy is measured on at most this many images
+FEWEST_TO_RECALIBRATE = 500  # validation images; with fewer, a fine-tuned model keeps its own
 PLATEAU_TOLERANCE = 1e-4  # scikit-learn's
 
 Ending = Literal["completed", "plateau", "diverged", "pruned"]
@@ -53,6 +54,7 @@ class Result:
     test_metrics: Metrics | None
     history: tuple[Epoch, ...] = field(repr=False)
     cause: str = ""  # how it diverged
+    start_from: Network | None = field(default=None, repr=False)  # what it fine-tuned
 
     @property
     def validation_accuracy(self) -> float | None:
@@ -82,9 +84,11 @@ def train_evaluate(
 ) -> Result:
     """Train a network on anything that `load_data` takes, and measure it.
 
-    `start_from` must have the layers of `config` and the classes of `data`.
+    `start_from` must have the layers of `config`, and read the data as it is.
     """
     dataset, config = load_data(data), config.replace(backend=pin(config.backend))
+    if start_from:
+        dataset = dataset.with_classes(start_from.classes)
     backend = check_trainable(config, dataset)
     if test and not dataset.test:
         raise DigitlabError(f"{dataset.name} has no test images here: load it again to test on it")
@@ -93,7 +97,8 @@ def train_evaluate(
         dataset = replace(dataset, training_limit=limit)
     # One thread gives the same weights in a study's worker, a notebook and a rerun.
     with threadpool_limits(1), np.errstate(all="ignore"):
-        return _train(backend, config, dataset, test, on_epoch, start_from)
+        result = _train(backend, config, dataset, test, on_epoch, start_from)
+    return replace(result, start_from=start_from)
 
 
 def check_trainable(config: Config, dataset: Dataset) -> type[backends.Backend]:
@@ -113,6 +118,7 @@ def _train(
     from digitlab.training.feed import Feed, Scorer  # these need Numba; a coordinator does not
 
     weight_random, feed_random = np.random.default_rng(config.seed).spawn(2)
+    is_fine_tuning = start is not None
     best = start = start or initial_network(config, dataset, weight_random)
     rows, schedule = dataset.training_rows(config.hold_out), SCHEDULES[config.schedule]
     feed = Feed(
@@ -167,7 +173,7 @@ def _train(
     cause = "" if ending == "pruned" else watch.verdict(network)
     own = (validation or training).images
     outputs = best.scores(own.pixels) if best_outputs is None else best_outputs
-    if validation:
+    if validation and not (is_fine_tuning and len(own) < FEWEST_TO_RECALIBRATE):
         best = replace(best, temperature=fit_temperature(outputs, own.labels))
     test_metrics = None
     if testing and not cause:

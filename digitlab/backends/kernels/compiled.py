@@ -84,7 +84,7 @@ class Trainer(Backend):
         """The kernels check nothing themselves. They get the ink, as contiguous float32 rows."""
         if inputs.shape[1:] != (self.pixels,):
             raise ValueError(f"inputs must have shape (N, {self.pixels}), not {inputs.shape}")
-        inputs, paper = np.require(inputs, np.float32, "CAW"), self.record["paper"][0]
+        inputs, paper = np.require(inputs, np.float32, ["C", "A", "W"]), self.record["paper"][0]
         return inputs - paper if paper else inputs
 
     def _features(self, inputs: np.ndarray) -> np.ndarray:

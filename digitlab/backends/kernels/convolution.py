@@ -32,7 +32,7 @@ from digitlab.model.layers import Conv, pooled_side
 
 class Stage:
     def __init__(
-        self, start: Conv, shape: tuple[int, int], block: int, passes_errors: bool
+        self, start: Conv, shape: tuple[int, ...], block: int, passes_errors: bool
     ) -> None:
         size, _, channels, self.filters = start.weights.shape
         self.padding, self.passes_errors = start.padding, passes_errors

@@ -117,7 +117,7 @@ def squared_error(outputs: ndarray, targets: ndarray, deltas: ndarray) -> float:
 
 @inlined
 def _log(probability: float32) -> float32:
-    return LOG_TINY if probability < TINY else math.log(probability)
+    return LOG_TINY if probability < TINY else float32(math.log(probability))
 
 
 LOSSES = {x.__name__: x for x in (cross_entropy, binary_cross_entropy, squared_error)}

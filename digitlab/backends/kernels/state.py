@@ -61,7 +61,7 @@ def layer_for(start: Dense, block: int, passes_errors: bool) -> Layer:
     ]
     shapes += [(5, width)] + [(block, width)] * 3
     masks = mask(block, inputs), mask(inputs, block), mask(block, nodes)
-    layer = Layer(*aligned(*shapes), *masks)
+    layer = Layer._make([*aligned(*shapes), *masks])
     layer.weights[:, :nodes], layer.bias[0, :nodes] = start.weights, start.bias
     if passes_errors:
         layer.transposed[:, :inputs] = start.weights.T
