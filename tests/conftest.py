@@ -7,8 +7,8 @@ import pytest
 from filelock import FileLock
 from playwright.sync_api import sync_playwright
 
-import digitlab.tracking  # noqa: F401  (it turns MLflow's telemetry off, before any test loads it)
 from digitlab import load_data
+from digitlab.tracking.workspace import Workspace
 from tests.helpers import SMALL_STUDY, command, need
 
 # xdist's workers inherit these. Without them, each new process would compile the libraries anew,
@@ -67,7 +67,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def workspace(empty_folder, originals):
-    return originals("new", lambda: command("runs"), empty_folder)
+    return originals("new", Workspace, empty_folder)
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     from digitlab.tracking.studies import study_lock
     from digitlab.tracking.workspace import Workspace
 
-    if not (spares := find_spares(workspace := Workspace())):
+    if not (workspace := Workspace.if_any()) or not (spares := find_spares(workspace)):
         return print("There is nothing to remove.")
     sizes = defaultdict(list)
     for spare in spares:

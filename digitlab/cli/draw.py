@@ -1,4 +1,4 @@
-"""Open a drawing pad in the browser, for this machine only. Ctrl-C stops it.
+"""Open a drawing pad in the browser, for you alone. Ctrl-C stops it.
 
 example:
   digitlab draw --port 5052
@@ -6,7 +6,7 @@ example:
 
 import argparse
 
-from digitlab.cli.ports import LOOPBACK, add_port_options, announce, listen
+from digitlab.cli.ports import add_port_options, listen, serve
 from digitlab.errors import DigitlabError
 
 
@@ -15,15 +15,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import uvicorn
-
     from digitlab.prediction.pad import create_app
     from digitlab.tracking.registry import list_versions
     from digitlab.tracking.workspace import Workspace
 
-    if not list_versions(workspace := Workspace()):
-        raise DigitlabError("no model is registered yet: run `digitlab register` first")
-    server = uvicorn.Server(uvicorn.Config(create_app(workspace), log_level="error"))
-    with listen(args.port) as socket:
-        announce(f"http://{LOOPBACK}:{socket.getsockname()[1]}", args)
-        server.run([socket])
+    if not (workspace := Workspace.if_any()) or not list_versions(workspace):
+        raise DigitlabError(
+            "no model is registered yet: run `digitlab train experiments/handwriting.toml "
+            "--register`, or after a study `digitlab register`"
+        )
+    with listen(args.port) as listener:
+        serve(create_app(workspace), listener, "", not args.no_browser, workspace.mlruns)

@@ -1,8 +1,16 @@
 """What the two commands that serve a page share."""
 
 import argparse
+import html
+import os
 import socket
+import tempfile
+import threading
 import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
 
 from digitlab.errors import DigitlabError
 
@@ -23,7 +31,27 @@ def listen(port: int) -> socket.socket:
         raise DigitlabError(f"port {port} is in use or closed: try --port {port + 1}") from None
 
 
-def announce(address: str, args: argparse.Namespace) -> None:
+def serve(app: Any, listener: socket.socket, view: str, browse: bool, folder: Path) -> None:
+    """Serve to the owner alone, until stopped. In this process, so that nothing outlives it."""
+    import uvicorn
+
+    from digitlab.cli.access import Guard
+
+    guard = Guard(app, port := listener.getsockname()[1])
+    address = f"http://{LOOPBACK}:{port}/?token={guard.token}{view}"
     print(f"Open {address}", flush=True)
-    if not args.no_browser:
-        webbrowser.open(address)
+    config = uvicorn.Config(guard, log_level="error", timeout_graceful_shutdown=2)
+    with _opened(address, folder) if browse else nullcontext():
+        uvicorn.Server(config).run([listener])
+
+
+@contextmanager
+def _opened(address: str, folder: Path) -> Iterator[None]:
+    """Open a browser through a private file, since every user can see a process's arguments."""
+    place = folder if os.access(folder, os.W_OK) else None  # a sandboxed browser can't see /tmp
+    with tempfile.TemporaryDirectory(prefix="open-", dir=place) as private:
+        page = Path(private, "digitlab.html")
+        page.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(address)}">')
+        # A browser in the terminal would hold the server up.
+        threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
+        yield

@@ -31,10 +31,9 @@ def run(args: argparse.Namespace) -> None:
     from digitlab.tracking.studies import find_study
     from digitlab.tracking.workspace import Workspace
 
-    workspace = Workspace()
     if args.study is None:
-        records = _studies(workspace)
-    elif singles := single_runs(workspace, args.study):
+        records = _studies(workspace) if (workspace := Workspace.if_any()) else []
+    elif singles := single_runs(workspace := Workspace.existing(), args.study):
         records = [_single(run) for run in singles]
     else:
         ranking = load_ranking(workspace, find_study(workspace, args.study))

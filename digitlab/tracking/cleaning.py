@@ -9,8 +9,9 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 
 from digitlab.errors import DigitlabError
 from digitlab.tracking.registry import list_versions
+from digitlab.tracking.remote import translate_store_errors
 from digitlab.tracking.studies import DESIGN
-from digitlab.tracking.workspace import Workspace, all_pages, translate_store_errors
+from digitlab.tracking.workspace import Workspace, all_pages
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def find_spares(workspace: Workspace) -> list[Spare]:
         tuning = all_pages(client.search_runs, ids, "tags.phase = 'tune'", ViewType.ALL)
         spare_runs = {run.info.run_id for run in tuning} - registered
         for model in all_pages(client.search_logged_models, ids):
-            folder = Path(local_file_uri_to_path(model.artifact_location))
+            folder = Path(local_file_uri_to_path(workspace.absolute(model.artifact_location)))
             if (
                 model.source_run_id in spare_runs
                 and model.artifact_location not in registered

@@ -4,8 +4,9 @@ import functools
 import json
 import platform
 import sys
+from contextlib import suppress
 from dataclasses import asdict, replace
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from mlflow.utils.git_utils import get_git_commit
@@ -59,6 +60,8 @@ def reload_data(workspace: Workspace, origin: Origin, moved: Dataset | None = No
         # The same files may be read otherwise today. The run keeps the reading that it had.
         source |= {"data": moved.source.data, "test_data": moved.source.test_data}
         moved = None
+    if not (moved or "data" in source):
+        raise DigitlabError("the run has lost its tag data_source: give its data with --data")
     try:
         dataset = moved or reload(source)
     except (DigitlabError, OSError) as error:
@@ -73,16 +76,19 @@ def reload_data(workspace: Workspace, origin: Origin, moved: Dataset | None = No
 
 def _keep(workspace: Workspace, dataset: Dataset) -> Source:
     """Arrays from Python have no file to be read from again, so the workspace keeps one."""
-    path = workspace.mlruns / "data" / f"{dataset.fingerprint}.npz"
+    path = workspace.folder("data") / f"{dataset.fingerprint}.npz"
     with workspace.lock("data"):
         if not path.exists():
             export(dataset, path)
-    return Source(str(path))
+    return Source(str(path), as_is=True)
 
 
 @functools.cache
 def _code_tags(root: Path) -> dict[str, str]:
-    tags = {f"version.{name}": version(name) for name in LIBRARIES}
+    tags = {}
+    for name in LIBRARIES:
+        with suppress(PackageNotFoundError):  # TensorFlow has no wheel for some platforms
+            tags[f"version.{name}"] = version(name)
     tags |= {"version.python": platform.python_version(), "system": platform.platform()}
     tags |= {"mlflow.source.name": Path(sys.argv[0]).name, "mlflow.source.type": "LOCAL"}
     if commit := get_git_commit(str(root)):

@@ -1,90 +1,214 @@
-"""From a stored run to a registered version: the one place where the test set is unsealed."""
+"""From a study or a run to a registered version, with its test accuracy."""
 
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from digitlab.analysis.records import Run
+from digitlab.analysis.records import Run, shown
 from digitlab.data.dataset import Dataset
+from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
 from digitlab.model.metrics import evaluate
 from digitlab.tracking import registry
+from digitlab.tracking.contest import IMAGES, REFIT_OF, contest, standing
 from digitlab.tracking.origin import reload_data
-from digitlab.tracking.runs import get_run, named_metrics, network_of
+from digitlab.tracking.registry import Version
+from digitlab.tracking.runs import add_metrics, load_ranking, named_metrics, network_of
+from digitlab.tracking.single import SingleRuns, single_runs
+from digitlab.tracking.studies import find_study, list_studies, numbered
+from digitlab.tracking.uris import RUN_URI, source_run
 from digitlab.tracking.workspace import Workspace
+from digitlab.training.loop import Epoch, train_evaluate
+
+NOTHING = "nothing to register: run `python studies/hidden_size.py` first"
+DATA = "data_fingerprint"
 
 
 @dataclass(frozen=True)
 class Registration:
-    version: registry.Version
+    version: Version
+    run: Run = field(repr=False)
     is_new: bool
     is_champion: bool
     reason: str  # why the alias moved or stayed
     test_accuracy: float | None
+    remarks: list[str]
+
+    def __str__(self) -> str:
+        version, tags = self.version, self.version.tags
+        source = (
+            f"{tags['setting']} of {tags['study']}, " if {"setting", "study"} <= {*tags} else ""
+        )
+        source += "refit as " * (REFIT_OF in tags)
+        verb = "Registered" if self.is_new else "Already registered:"
+        lines = [f"{verb} {version.name} version {version.number} ({source}run {self.run.id})."]
+        if self.test_accuracy is not None:
+            lines.append(f"Test accuracy: {_stated(self.test_accuracy, self.run)}")
+        if self.is_champion:
+            lines.append(f"It is the champion, {version.alias_uri}: {self.reason}.")
+        else:
+            lines.append(f"It is not the champion: {self.reason}. --force moves the alias anyway.")
+        return "\n".join(lines + self.remarks)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "name": self.version.name,
+            "version": self.version.number,
+            "champion": self.is_champion,
+            "test_accuracy": self.test_accuracy,
+            "test_overlap": self.run.origin.test_overlap,
+            "validation_accuracy": self.run.validation_accuracy,
+            "run_id": self.run.id,
+            "refit_of": self.version.tags.get(REFIT_OF),
+            "reason": self.reason,
+            "remarks": self.remarks,
+        }
 
 
 def register(
-    workspace: Workspace,
-    run: Run,
-    tags: dict[str, str],
+    source: str | None = None,
+    *,
+    smallest: bool = False,
+    refit: bool = False,
     force: bool = False,
-    moved: Dataset | None = None,
+    data: Any = None,
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Registration:
-    """Each step is skipped if already done, so a second call adds nothing."""
-    name = run.origin.data
+    """Measure a model on the test images, register it, and make it champion if it is no worse.
+
+    `source` is a study, a run id or a model's URI; by default the latest study. `refit` first
+    trains its setting again, on the training and validation images together. `data` says where
+    the run's data is, if it has moved. A second call adds nothing.
+    """
+    if not (workspace := Workspace.if_any()):
+        raise DigitlabError(NOTHING)
+    chosen, tags = _choose(workspace, source, smallest)
+    moved = None if data is None else load_data(data)
+    dataset = functools.cache(lambda: reload_data(workspace, chosen.origin, moved))
+    run, tags = chosen, tags | _facts(chosen)
+    if refit:
+        run, tags = _refit(workspace, chosen, dataset, on_epoch), tags | {REFIT_OF: chosen.id}
+
     with workspace.lock("registry"):
-        versions = [x for x in registry.list_versions(workspace) if x.name == name]
-        version = existing = next((x for x in versions if x.run_id == run.id), None)
-        figures = _test(workspace, run, moved)
-        if version is None:
-            tags = {**tags, **_standing(run), "hidden": run.config.as_text()["hidden"]}
-            if "test_accuracy" in figures:
-                tags["test_accuracy"] = str(figures["test_accuracy"])
-            version = registry.add_version(workspace, name, run, tags)
-        champion = next((x for x in versions if x.is_champion), None)
-        wins, reason = _contest(workspace, run, champion, force)
+        versions = registry.list_versions(workspace)
+        tags |= (test := _test(workspace, run, dataset))
+        own = sorted((x for x in versions if x.run_id == run.id), key=lambda x: not x.is_champion)
+        remarks = []
+        if is_new := not own:
+            own = [registry.add_version(workspace, _name(workspace, run, versions), run, tags)]
+            if own[0].name != run.origin.data:
+                remarks.append(f"The name {run.origin.data} is taken by a model of other data.")
+        for version in own:
+            registry.add_tags(workspace, version, tags)
+        registry.link_model(workspace, run, own)
+        for other in versions:
+            if other.is_champion and other.run_id != run.id:
+                remarks += _complete(workspace, other)
+
+        version = own[0]
+        champion = next((x for x in versions if x.is_champion and x.name == version.name), None)
+        if champion is None or champion.run_id == run.id:
+            wins, reason = True, "it already was" if champion else "it is the first"
+        elif force:
+            wins, reason = True, f"--force moved the alias from version {champion.number}"
+        else:
+            wins, reason = contest(workspace, version, champion, dataset)
         if wins:
             registry.set_champion(workspace, version)
-    return Registration(version, not existing, wins, reason, figures.get("test_accuracy"))
+    accuracy = float(test["test_accuracy"]) if test else None
+    return Registration(version, run, is_new, wins, reason, accuracy, remarks)
 
 
-def _test(workspace: Workspace, run: Run, moved: Dataset | None) -> dict[str, float]:
-    network = network_of(workspace, run)
-    if run.test_accuracy is not None:
-        return {"test_accuracy": run.test_accuracy}
-    if not (test := reload_data(workspace, run.origin, moved).test):
-        return {}
-    figures = named_metrics("test", evaluate(network.scores(test.pixels), test.labels, run.config))
-    registry.add_metrics(workspace, run, figures)
-    return figures
-
-
-def _standing(run: Run) -> dict[str, str]:
-    """What a later challenger is compared with."""
-    if run.validation_accuracy is None:
-        return {}
-    return {
-        "validation_accuracy": str(run.validation_accuracy),
-        "validation_fingerprint": run.origin.validation_fingerprint,
+def _choose(workspace: Workspace, source: str | None, smallest: bool) -> tuple[Run, dict[str, str]]:
+    if source and (RUN_URI.fullmatch(source) or source.startswith("models:/")):
+        if smallest:
+            raise DigitlabError("--smallest chooses within a study: give its name, not a run")
+        return source_run(workspace, source), {}
+    if source is None and not list_studies(workspace):
+        if trained := [run for run in single_runs(workspace) if run.model_id]:
+            return trained[-1], {}
+        raise DigitlabError(NOTHING)
+    study = find_study(workspace, source)
+    ranking = load_ranking(workspace, study)
+    if not study.finished or ranking.missing_groups:
+        raise DigitlabError(f"study {study.name} is unfinished: finish it, or name one of its runs")
+    setting = ranking.smallest if smallest else ranking.best
+    return setting.best_run, {
+        "study": study.name,
+        "setting": setting.label,
+        "mean_validation_accuracy": str(setting.accuracy.mean),
+        "seeds": str(setting.accuracy.count),
     }
 
 
-def _contest(
-    workspace: Workspace, run: Run, champion: registry.Version | None, force: bool
-) -> tuple[bool, str]:
-    if champion is None:
-        return True, "it is the first"
-    if champion.run_id == run.id:
-        return True, "it already was"
-    if force:
-        return True, f"--force moved the alias from version {champion.number}"
-    ours, theirs = _standing(run), champion.tags
-    if "validation_accuracy" not in theirs and champion.run_id:  # registered by hand
-        try:
-            theirs = _standing(get_run(workspace, champion.run_id))
-        except DigitlabError:
-            theirs = {}
-    if not ours or ours["validation_fingerprint"] != theirs.get("validation_fingerprint"):
-        return False, f"it and version {champion.number} share no validation data"
-    new, old = float(ours["validation_accuracy"]), float(theirs["validation_accuracy"])
-    return new >= old, (
-        f"it has {new:.2%} on the validation data, and version {champion.number} has {old:.2%}"
+def _refit(
+    workspace: Workspace, run: Run, data: Callable[[], Dataset], on_epoch: Callable[[Epoch], None]
+) -> Run:
+    """Train a run's setting on all images but the test set, unless that is registered already."""
+    for version in registry.list_versions(workspace):
+        if version.tags.get(REFIT_OF) == run.id and (
+            old := registry.run_behind(workspace, version)
+        ):
+            return old
+    if run.score is None:
+        why = f"its ending is {run.ending}" if run.config.hold_out else "it held no images out"
+        raise DigitlabError(f"run {run.id} can't be refit: {why}")
+    # No epoch can be chosen now. A constant rate stops at the one that was best; others need all.
+    epochs = run.best_epoch if run.config.schedule == "constant" else run.config.epochs
+    config = run.config.replace(hold_out=False, epochs=epochs)
+    runs = SingleRuns(workspace, dataset := replace(data(), training_limit=None, fold=None))
+    result = train_evaluate(config, dataset, on_epoch=on_epoch)
+    refit = runs.record(result, f"refit {config.backend} {shown(config, 'hidden')}")
+    if refit.cause:
+        raise DigitlabError(f"the refit {refit.cause}: register the run without --refit")
+    return refit
+
+
+def _facts(run: Run) -> dict[str, str]:
+    return {**standing(run), "hidden": shown(run.config, "hidden"), DATA: run.origin.fingerprint}
+
+
+def _test(workspace: Workspace, run: Run, data: Callable[[], Dataset]) -> dict[str, str]:
+    """Measure test accuracy, unless the run has it already. Return it as a version's tag."""
+    network, accuracy = network_of(workspace, run), run.test_accuracy
+    if accuracy is None and (test := data().test):
+        metrics = evaluate(network.scores(test.pixels), test.labels, run.config)
+        add_metrics(workspace, run, named_metrics("test", metrics))
+        accuracy = metrics.accuracy
+    return {} if accuracy is None else {"test_accuracy": str(accuracy)}
+
+
+def _complete(workspace: Workspace, champion: Version) -> list[str]:
+    """Give a champion that was registered by hand what ours have, and say so."""
+    if "test_accuracy" not in champion.tags and (run := registry.run_behind(workspace, champion)):
+        registry.add_tags(workspace, champion, _facts(run))
+        with suppress(DigitlabError):  # its data may be gone
+            if test := _test(workspace, run, lambda: reload_data(workspace, run.origin)):
+                registry.add_tags(workspace, champion, test)
+                accuracy = _stated(float(test["test_accuracy"]), run)
+                return [f"{champion.uri}, registered by hand, has test accuracy {accuracy}"]
+    return []
+
+
+def _name(workspace: Workspace, run: Run, versions: list[Version]) -> str:
+    """The dataset's name, with a number if a model of other data has it."""
+
+    def is_alike(version: Version) -> bool:
+        other = None if DATA in version.tags else registry.run_behind(workspace, version)
+        tags, ours = _facts(other) if other else version.tags, run.origin
+        known = {tags[key] for key in (DATA, IMAGES) if tags.get(key)}
+        return not known or bool(known & {ours.fingerprint, ours.validation_fingerprint})
+
+    taken = {x.name for x in versions}
+    return next(
+        name
+        for name in numbered(run.origin.data)
+        if name not in taken or any(is_alike(x) for x in versions if x.name == name)
     )
+
+
+def _stated(accuracy: float, run: Run) -> str:
+    count = run.origin.test_overlap
+    return f"{accuracy:.2%}" + f" ({count:,} test images are also training images)" * bool(count)

@@ -14,7 +14,7 @@ from mlflow import entities
 from mlflow.exceptions import MlflowException
 
 from digitlab.analysis.ranking import Ranking
-from digitlab.analysis.records import Role, Run, StoredStudy
+from digitlab.analysis.records import Role, Run, StoredStudy, shown
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, without_passwords
 from digitlab.model.config import Config
@@ -22,7 +22,8 @@ from digitlab.model.metrics import Metrics
 from digitlab.model.network import Network
 from digitlab.tracking.models import load_model, log_model
 from digitlab.tracking.origin import origin_tags, read_origin
-from digitlab.tracking.workspace import Workspace, all_pages, translate_store_errors
+from digitlab.tracking.remote import is_missing, translate_store_errors
+from digitlab.tracking.workspace import Workspace, all_pages
 from digitlab.training.initial import parameter_count
 from digitlab.training.loop import Failure, Result
 
@@ -57,7 +58,7 @@ class Recorder:
         if role:
             tags |= {**_role_tags(role), "mlflow.parentRunId": parent_id}
         run = client.create_run(self.experiment_id, int(1000 * (time.time() - seconds)), tags, name)
-        run_id, late = run.info.run_id, {}
+        run_id, late, params = run.info.run_id, {}, _params(config)
         metrics = {"parameters": float(parameter_count(config, self.dataset))}
         if isinstance(outcome, Failure):
             late["cause"] = without_passwords(outcome.cause)[-5000:]
@@ -66,18 +67,16 @@ class Recorder:
         else:
             metrics |= _summary(outcome)
             self._log_evaluation(run, outcome)
-            late["model_id"] = log_model(self.workspace, run, outcome.network)
+            late["model_id"] = log_model(self.workspace, run.info, outcome.network, params)
 
-        points = [(key, value, 0) for key, value in metrics.items()]
+        points = _points(metrics, late.get("model_id"))
         for epoch in outcome.history if isinstance(outcome, Result) else ():
-            values = asdict(epoch)
-            step = values.pop("number")
-            points += [(f"epoch_{key}", x, step) for key, x in values.items() if x is not None]
-        now = int(1000 * time.time())
+            values = {f"epoch_{key}": x for key, x in asdict(epoch).items() if x is not None}
+            points += _points(values, step=values.pop("epoch_number"))
         client.log_batch(
             run_id,
-            [entities.Metric(key, value, now, step) for key, value, step in points],
-            [entities.Param(*item) for item in config.as_text().items()],
+            points,
+            [entities.Param(*item) for item in params.items()],
             [entities.RunTag(*item) for item in late.items()],
         )
         client.log_inputs(run_id, [self.input])
@@ -153,7 +152,7 @@ def get_run(workspace: Workspace, run_id: str) -> Run:
     try:
         run = workspace.client.get_run(run_id)
     except MlflowException as error:
-        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+        if not is_missing(error):
             raise
         raise DigitlabError(f"there is no run {run_id!r}: `digitlab runs` lists them") from None
     if run.info.lifecycle_stage == "deleted":
@@ -188,8 +187,26 @@ def network_of(workspace: Workspace, run: Run) -> Network:
     return load_model(workspace, model_location(workspace, run))
 
 
+@translate_store_errors()
+def add_metrics(workspace: Workspace, run: Run, metrics: dict[str, float]) -> None:
+    workspace.client.log_batch(run.id, _points(metrics, run.model_id))
+
+
 def named_metrics(part: str, metrics: Metrics) -> dict[str, float]:
     return {f"{part}_accuracy": metrics.accuracy, f"{part}_loss": metrics.loss}
+
+
+def _points(
+    values: dict[str, float], model_id: str | None = None, step: int = 0
+) -> list[entities.Metric]:
+    """With a model's id, they also show in the UI's Models tab."""
+    now = int(1000 * time.time())
+    return [entities.Metric(key, x, now, step, model_id=model_id) for key, x in values.items()]
+
+
+def _params(config: Config) -> dict[str, str]:
+    """With layers as 69x69, since MLflow's charts read 69,69 as one number."""
+    return {name: text and shown(config, name) for name, text in config.as_text().items()}
 
 
 def _summary(result: Result) -> dict[str, float]:

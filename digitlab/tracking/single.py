@@ -2,9 +2,10 @@
 
 from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
+from digitlab.tracking.remote import translate_store_errors
 from digitlab.tracking.runs import Recorder, discard_unfinished, find_runs
 from digitlab.tracking.studies import DESIGN, experiment_named, numbered
-from digitlab.tracking.workspace import Workspace, translate_store_errors
+from digitlab.tracking.workspace import Workspace
 from digitlab.training.loop import Result
 
 SINGLE_RUNS, RECIPES = "train", "recipes"  # the experiments that hold them

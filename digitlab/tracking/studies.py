@@ -16,8 +16,9 @@ from mlflow.entities import Experiment, Metric
 
 from digitlab.analysis.records import Outline, StoredStudy
 from digitlab.errors import DigitlabError
+from digitlab.tracking.remote import translate_store_errors
 from digitlab.tracking.runs import discard_unfinished
-from digitlab.tracking.workspace import Workspace, all_pages, translate_store_errors
+from digitlab.tracking.workspace import Workspace, all_pages
 
 # Tags of the experiment. They outlive the parent run, which a user may delete.
 DESIGN = "digitlab.design"  # what was asked, as JSON
@@ -135,15 +136,6 @@ def list_studies(workspace: Workspace) -> list[StoredStudy]:
 def note_test_opened(workspace: Workspace, study: StoredStudy) -> None:
     if not study.test_opened:
         workspace.client.set_experiment_tag(study.id, TEST_OPENED, time.strftime("%Y-%m-%d"))
-
-
-@translate_store_errors()
-def latest_experiment_id(workspace: Workspace) -> str:
-    """Of the latest study, or else of the latest experiment of any kind."""
-    if studies := list_studies(workspace):
-        return studies[0].id
-    found = workspace.client.search_experiments(max_results=1, order_by=["creation_time DESC"])
-    return found[0].experiment_id if found else "0"
 
 
 def find_study(workspace: Workspace, name: str | None) -> StoredStudy:

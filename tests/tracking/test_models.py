@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from digitlab.prediction.reading import find_network
+from digitlab.tracking.loading import load_network
 from digitlab.tracking.workspace import Workspace
 from tests.helpers import ROOT, answers, background, command, free_port, python, until
 
@@ -26,7 +26,7 @@ print([model.predict(form).tolist() for form in forms])
 
 def test_the_champion_loads_with_plain_mlflow(champion, mnist):
     np.save("x.npy", pixels := mnist.test.pixels[:300])
-    expected = find_network(None).predict(pixels).tolist()
+    expected = load_network().predict(pixels).tolist()
     assert json.loads(python("-c", PLAIN_MLFLOW).out) == [expected] * 5
     files = {
         path.suffix or path.name for path in champion.glob("mlruns/**/m-*/**/*") if path.is_file()
@@ -52,7 +52,7 @@ def test_serving_works_as_the_docs_show(champion, mnist):
         assert post(json.loads(Path("digit.json").read_text())) == {"predictions": [7]}
         rows = mnist.test.pixels[:50] + 0.0
         found = post({"inputs": rows.tolist(), "params": {"scores": True}})["predictions"]
-        np.testing.assert_allclose(found["scores"], find_network(None).scores(rows), atol=1e-5)
+        np.testing.assert_allclose(found["scores"], load_network().scores(rows), atol=1e-5)
         assert "(N, 784)" in post({"inputs": [[1, 2, 3]]})["message"]
 
 
@@ -69,7 +69,7 @@ def test_every_kind_of_uri_finds_the_model(champion, monkeypatch):
     folder = next(champion.glob("mlruns/**/MLmodel")).parent
     uris = "models:/by hand/1", "models:/mnist/latest", f"runs:/{run['run_id']}/model", str(folder)
     for uri in *uris, model.model_uri:
-        assert np.array_equal(find_network(uri).weights[0], find_network(None).weights[0])
+        assert np.array_equal(load_network(uri).weights[0], load_network().weights[0])
 
 
 @pytest.mark.parametrize("uri", ["models:/mnist/9", "models:/other@champion", "nowhere", "."])

@@ -1,6 +1,6 @@
 import numpy as np
 
-from digitlab.prediction.reading import find_network
+from digitlab.tracking.loading import load_network
 from digitlab.tracking.registry import list_versions
 from digitlab.tracking.workspace import Workspace
 from tests.helpers import command
@@ -20,7 +20,7 @@ def test_the_best_mean_is_registered_once_with_its_test_accuracy(studied, digits
     best = max(leaders, key=lambda row: row["mean_validation_accuracy"])
     assert (first["name"], first["version"], first["champion"]) == ("digits", 1, True)
     assert (second["version"], second["run_id"]) == (1, best["run_id"])
-    labels = find_network(None).predict(digits.test.pixels)
+    labels = load_network().predict(digits.test.pixels)
     assert first["test_accuracy"] == np.mean(labels == digits.test.labels)
     workspace = Workspace()
     [version] = list_versions(workspace)

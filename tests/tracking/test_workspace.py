@@ -49,9 +49,9 @@ def test_a_copy_works_and_leaves_the_original_alone(place, studied, digits, tmp_
 
 
 def test_a_newer_format_is_refused_untouched(studied):
-    (studied / "mlruns" / "workspace.json").write_text('{"format": 2}')
+    (studied / "mlruns" / "workspace.json").write_text('{"format": 3}')
     before = contents(studied)
-    assert command(*TRAIN).refused("format 2", "upgrade digitlab")
+    assert command(*TRAIN).refused("format 3", "upgrade digitlab")
     assert contents(studied) == before
 
 

@@ -1,0 +1,57 @@
+"""From what a user calls a model to its network. MLflow is loaded only for a stored one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from digitlab.analysis.records import Run
+from digitlab.errors import DigitlabError
+from digitlab.model.network import Network
+from digitlab.tracking.weights import read_network
+
+NO_CHAMPION = (
+    "there is no champion yet: for handwriting, run `digitlab train experiments/handwriting.toml "
+    "--register`; after a study, `digitlab register`; or give --model"
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    uri: str
+    remark: str  # names the model, and the other champions
+
+
+def load_network(model: Network | str | Path | None = None) -> Network:
+    """Load a model by its URI, run id, folder or .npz file. The default is the champion."""
+    if isinstance(model, Network):
+        return model
+    uri = choose_model(model).uri
+    if (path := Path(uri).expanduser()).exists():
+        return read_network(path, uri)
+    from digitlab.tracking.models import load_model
+    from digitlab.tracking.uris import open_for, resolve
+
+    workspace = open_for(uri)
+    return load_model(workspace, resolve(workspace, uri).location)
+
+
+def choose_model(model: str | Path | None = None) -> Choice:
+    """The given model, or else a champion: the latest that learnt MNIST, or the latest of all."""
+    if model:
+        return Choice(str(model), f"Using {model}.")
+    from digitlab.tracking.registry import champions
+    from digitlab.tracking.workspace import Workspace
+
+    if not (workspace := Workspace.if_any()) or not (found := champions(workspace)):
+        raise DigitlabError(NO_CHAMPION)
+    chosen, *others = found
+    remark = f"Using {chosen.alias_uri} (version {chosen.number})."
+    if others:
+        remark += f" Other champions, for --model: {', '.join(x.alias_uri for x in others)}."
+    return Choice(chosen.uri, remark)
+
+
+def run_of(model: str | Path) -> Run:
+    """The stored run that trained a model."""
+    from digitlab.tracking.uris import open_for, source_run
+
+    return source_run(open_for(str(model)), str(model))
