@@ -96,7 +96,7 @@ def set_champion(workspace: Workspace, version: Version) -> None:
 
 
 def _read(workspace: Workspace, version: ModelVersion, model: RegisteredModel) -> Version:
-    client, run_id, location = workspace.client, version.run_id, version.source
+    client, run_id, location = workspace.client, version.run_id, version.source or ""
     if location.startswith("models:/"):
         location = client.get_model_version_download_uri(version.name, version.version)
     elif match := re.match(r"runs:/(\w+)", location):

@@ -120,7 +120,7 @@ def _train(config: Config, dataset: Dataset, old: Trace) -> Trace:
 
 
 def _gaps(one: Trace, other: Trace) -> dict[str, float]:
-    gaps = {}
+    gaps: dict[str, float] = {}
     if apart := [abs(a - b) for a, b in zip(one.losses, other.losses, strict=False)]:
         scale = one.losses[0] or 1
         gaps |= {"first_loss": apart[0] / scale, "losses": max(apart) / scale}
