@@ -28,23 +28,23 @@ def run(args: argparse.Namespace) -> None:
 
     if not (workspace := Workspace.if_any()) or not (spares := find_spares(workspace)):
         return print("There is nothing to remove.")
-    sizes = defaultdict(list)
+    sizes = {spare.model_id: spare.size() / 1e6 for spare in spares}
+    by_study = defaultdict(list)
     for spare in spares:
-        sizes[spare.study].append(spare.size / 1e6)
+        by_study[spare.study.name, spare.study.id].append(sizes[spare.model_id])
     print("These models are neither finalists nor registered:")
-    print_table(["study", "models", "MB"], [(x, len(y), f"{sum(y):.1f}") for x, y in sizes.items()])
+    rows = [(name, len(x), f"{sum(x):.1f}") for (name, _), x in by_study.items()]
+    print_table(["study", "models", "MB"], rows)
     if args.dry_run or not (args.yes or _confirmed()):
         return print("Nothing was removed. `digitlab clean --yes` removes them.")
     with ExitStack() as locks:
         locks.enter_context(workspace.lock("registry"))
-        for study in sizes:
-            locks.enter_context(study_lock(workspace, study))
+        for study in by_study:
+            locks.enter_context(study_lock(workspace, *study))
         # One may have been registered while the question stood.
-        named = {spare.folder for spare in spares}
-        spares = [spare for spare in find_spares(workspace) if spare.folder in named]
-        for spare in spares:
-            remove(workspace, spare)
-    return print(f"Removed {len(spares)} models, {sum(x.size for x in spares) / 1e6:.1f} MB.")
+        spares = [spare for spare in find_spares(workspace) if spare.model_id in sizes]
+        remove(workspace, spares)
+    return print(f"Removed {len(spares)} models, {sum(sizes[x.model_id] for x in spares):.1f} MB.")
 
 
 def _confirmed() -> bool:

@@ -9,9 +9,18 @@ import shlex
 from pathlib import Path
 
 from digitlab.data.atomic import atomic_write
+from digitlab.tracking.location import NOTICE, refuse_foreign
 
 PACKAGE = Path(__file__).parents[1]
-IGNORED = b"/mlruns/*\n!/mlruns/README.md\n/mlflow.db*\n__pycache__/\n"
+STARTERS = (
+    "studies/*.py",
+    "experiments/*.py",
+    "experiments/*.toml",
+    "notebooks/*.ipynb",
+    NOTICE.as_posix(),
+)
+LEFT_OUT = "benchmark*"
+IGNORED = b"/mlruns/*\n!/mlruns/README.md\n/mlflow.db*\n__pycache__/\n.ipynb_checkpoints/\n"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +30,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     # A wheel carries the repository's own folders, and a checkout has them beside the package.
     starter = PACKAGE / "starter" if (PACKAGE / "starter").is_dir() else PACKAGE.parent
-    patterns = "studies/*.py", "experiments/*.py", "experiments/*.toml", "mlruns/README.md"
-    files = {x.relative_to(starter): x.read_bytes() for p in patterns for x in starter.glob(p)}
+    refuse_foreign(args.folder)
+    found = (x for pattern in STARTERS for x in starter.glob(pattern) if not x.match(LEFT_OUT))
+    files = {x.relative_to(starter): x.read_bytes() for x in found}
     files[Path(".gitignore")] = IGNORED
     for name, content in sorted(files.items()):
         if (target := args.folder / name).exists() or target.is_symlink():

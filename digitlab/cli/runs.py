@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _studies(workspace: "Workspace") -> list[dict[str, Any]]:
     from digitlab.tracking.runs import load_ranking
-    from digitlab.tracking.single import RECIPES, SINGLE_RUNS, single_runs
+    from digitlab.tracking.single import other_experiments
     from digitlab.tracking.studies import list_studies
 
     rows: list[tuple[Any, ...]] = []
@@ -63,10 +63,10 @@ def _studies(workspace: "Workspace") -> list[dict[str, Any]]:
         best = (ranking.best.label, ranking.best.accuracy.mean) if ranking.settings else ("", None)
         state = "finished" if study.finished and not ranking.missing_groups else "unfinished"
         rows.append((study.name, study.outline.data, len(ranking.runs), state, *best))
-    for name in SINGLE_RUNS, RECIPES:
-        if runs := single_runs(workspace, name):
-            data = ", ".join(sorted({run.origin.data for run in runs}))
-            rows.append((name, data, len(runs), "single runs", "", None))
+    for name, runs in other_experiments(workspace).items():
+        data = ", ".join(sorted({run.origin.data for run in runs}))
+        state = "damaged: run its script" if any(run.role for run in runs) else "single runs"
+        rows.append((name, data, len(runs), state, "", None))
     names = "study", "data", "runs", "state", "best", "mean_validation_accuracy"
     return [dict(zip(names, row, strict=True)) for row in rows]
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
-from digitlab.errors import DigitlabError
 from digitlab.tracking.models import load_model
 from digitlab.tracking.registry import Version
 from digitlab.tracking.workspace import Workspace
@@ -52,10 +51,8 @@ def _accuracy(version: Version) -> float | None:
 
 def _measure(workspace: Workspace, version: Version, data: Callable[[], Dataset]) -> float | None:
     try:
-        network, dataset = load_model(workspace, version.location), data()
-    except DigitlabError:
+        network = load_model(workspace, version.location)
+        images = data().with_classes(network.classes).validation
+        return float(np.mean(network.scores(images.pixels).argmax(axis=1) == images.labels))
+    except ValueError:  # its files or the data are gone, or it reads other images
         return None
-    if (network.style.shape, network.classes) != (dataset.image_shape, dataset.classes):
-        return None
-    images = dataset.validation
-    return float(np.mean(network.scores(images.pixels).argmax(axis=1) == images.labels))

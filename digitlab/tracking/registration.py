@@ -15,12 +15,13 @@ from digitlab.tracking import registry
 from digitlab.tracking.contest import IMAGES, REFIT_OF, contest, standing
 from digitlab.tracking.origin import reload_data
 from digitlab.tracking.registry import Version
+from digitlab.tracking.retraining import trainer_for
 from digitlab.tracking.runs import add_metrics, load_ranking, named_metrics, network_of
 from digitlab.tracking.single import SingleRuns, single_runs
 from digitlab.tracking.studies import find_study, list_studies, numbered
 from digitlab.tracking.uris import RUN_URI, source_run
 from digitlab.tracking.workspace import Workspace
-from digitlab.training.loop import Epoch, train_evaluate
+from digitlab.training.loop import Epoch
 
 NOTHING = "nothing to register: run `python studies/hidden_size.py` first"
 DATA = "data_fingerprint"
@@ -159,7 +160,10 @@ def _refit(
     epochs = run.best_epoch if run.config.schedule == "constant" else run.config.epochs
     config = run.config.replace(hold_out=False, epochs=epochs)
     runs = SingleRuns(workspace, dataset := replace(data(), training_limit=None, fold=None))
-    result = train_evaluate(config, dataset, on_epoch=on_epoch)
+    result = trainer_for(workspace, run)(config, dataset, on_epoch=on_epoch)
+    if run.model_id:  # no images are left to calibrate on
+        temperature = network_of(workspace, run).temperature
+        result = replace(result, network=replace(result.network, temperature=temperature))
     refit = runs.record(result, f"refit {config.backend} {shown(config, 'hidden')}")
     if refit.cause:
         raise DigitlabError(f"the refit {refit.cause}: register the run without --refit")
@@ -173,7 +177,7 @@ def _facts(run: Run) -> dict[str, str]:
 def _test(workspace: Workspace, run: Run, data: Callable[[], Dataset]) -> dict[str, str]:
     """Measure test accuracy, unless the run has it already. Return it as a version's tag."""
     network, accuracy = network_of(workspace, run), run.test_accuracy
-    if accuracy is None and (test := data().test):
+    if accuracy is None and (test := data().with_classes(network.classes).test):
         metrics = evaluate(network.scores(test.pixels), test.labels, run.config)
         add_metrics(workspace, run, named_metrics("test", metrics))
         accuracy = metrics.accuracy

@@ -1,8 +1,9 @@
 """Train a stored run again, and judge whether the two are the same training."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
-from digitlab.model.config import Config
 from digitlab.model.network import Network
 from digitlab.tracking.origin import reload_data
+from digitlab.tracking.retraining import trainer_for
 from digitlab.tracking.runs import StoredDetails, network_of
 from digitlab.tracking.uris import RUN_URI, source_run
 from digitlab.tracking.workspace import Workspace
-from digitlab.training.loop import train_evaluate
+from digitlab.training.loop import Result
 
 EXACT, ROUNDING, DIFFERS = "matches exactly", "agrees within rounding", "differs"
 # The relative gaps that rounding leaves in a calm training.
@@ -85,7 +86,8 @@ def rerun(run_id: str, *, data: Any = None) -> Rerun:
     losses = StoredDetails(workspace).curve(run, "train_loss")
     weights = _flat(network_of(workspace, run)) if run.model_id else None
     old = Trace(run.ending, losses, run.validation_accuracy, weights)
-    new = _train(run.config, dataset, old)
+    train = partial(_train, trainer_for(workspace, run), run, dataset, old)
+    new = train(0)
 
     same = {name: getattr(old, name) == getattr(new, name) for name in ("ending", "losses")}
     same["accuracy"] = old.accuracy == new.accuracy
@@ -100,16 +102,19 @@ def rerun(run_id: str, *, data: Any = None) -> Rerun:
         if collapsed > _guessing(dataset):
             return Rerun(DIFFERS, same, gaps, accuracies, "Only one of the two diverged.")
         remark = "Both fall to guessing, but the rule that calls this divergence has changed."
-    for allowed in _allowances(run, dataset, old, new):
+    for allowed in _allowances(train, old, new, len(dataset.validation_rows)):
         if all(gap <= allowed[name] for name, gap in gaps.items()):
             return Rerun(ROUNDING, same, gaps, accuracies, remark)
     remark = "That is more than rounding explains. The run's tags name its library versions."
     return Rerun(DIFFERS, same, gaps, accuracies, remark)
 
 
-def _train(config: Config, dataset: Dataset, old: Trace) -> Trace:
+def _train(
+    train: Callable[..., Result], run: Run, dataset: Dataset, old: Trace, nudge: float
+) -> Trace:
+    config = run.config.replace(learning_rate=run.config.rate * (1 + nudge))
     pruned_at = len(old.losses) if old.ending == "pruned" else None
-    result = train_evaluate(config, dataset, on_epoch=lambda epoch: epoch.number == pruned_at)
+    result = train(config, dataset, on_epoch=lambda epoch: epoch.number == pruned_at)
     return Trace(
         result.ending,
         [epoch.train_loss for epoch in result.history],
@@ -134,14 +139,15 @@ def _gaps(one: Trace, other: Trace) -> dict[str, float]:
     return gaps
 
 
-def _allowances(run: Run, dataset: Dataset, old: Trace, new: Trace) -> Iterator[dict[str, float]]:
+def _allowances(
+    train: Callable[[float], Trace], old: Trace, new: Trace, images: int
+) -> Iterator[dict[str, float]]:
     """How large rounding may make each gap: in a calm training, and then after each nudge."""
     share = old.accuracy or 0
-    sampling_error = math.sqrt(share * (1 - share) / len(dataset.validation_rows))
+    sampling_error = math.sqrt(share * (1 - share) / images)
     yield (allowed := CALM | {"accuracy": 2 * sampling_error})
     for nudge in NUDGES:
-        config = run.config.replace(learning_rate=run.config.rate * (1 + nudge))
-        for name, gap in _gaps(new, _train(config, dataset, old)).items():
+        for name, gap in _gaps(new, train(nudge)).items():
             allowed[name] = max(allowed[name], MARGIN * gap)
         yield allowed
 

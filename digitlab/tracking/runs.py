@@ -15,19 +15,23 @@ from mlflow.exceptions import MlflowException
 
 from digitlab.analysis.ranking import Ranking
 from digitlab.analysis.records import Role, Run, StoredStudy, shown
+from digitlab.backends.own import SOURCES
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, without_passwords
 from digitlab.model.config import Config
 from digitlab.model.metrics import Metrics
 from digitlab.model.network import Network
+from digitlab.tracking.bulk import Row, as_row, read_rows
 from digitlab.tracking.models import load_model, log_model
 from digitlab.tracking.origin import origin_tags, read_origin
 from digitlab.tracking.remote import is_missing, translate_store_errors
+from digitlab.tracking.weights import read_network
 from digitlab.tracking.workspace import Workspace, all_pages
 from digitlab.training.initial import parameter_count
 from digitlab.training.loop import Failure, Result
 
-EVALUATION = "evaluation.npz"
+EVALUATION, START = "evaluation.npz", "start.npz"  # among a run's files
+FINE_TUNED = "fine_tuned"
 MISTAKES_KEPT = 24
 FIGURES = "train_accuracy", "validation_accuracy", "validation_loss", "test_accuracy"
 
@@ -55,18 +59,21 @@ class Recorder:
             name += f" ({ending})"
         seconds = outcome.train_seconds if isinstance(outcome, Result) else 0
         tags = {**self.origin, "ending": ending}
+        if isinstance(outcome, Result) and outcome.start_from:
+            tags[FINE_TUNED] = "true"
         if role:
             tags |= {**_role_tags(role), "mlflow.parentRunId": parent_id}
         run = client.create_run(self.experiment_id, int(1000 * (time.time() - seconds)), tags, name)
         run_id, late, params = run.info.run_id, {}, _params(config)
-        metrics = {"parameters": float(parameter_count(config, self.dataset))}
+        self._log_files(run.info, outcome)
+        classes = outcome.network.classes if isinstance(outcome, Result) else self.dataset.classes
+        metrics = {"parameters": float(parameter_count(config, self.dataset.with_classes(classes)))}
         if isinstance(outcome, Failure):
             late["cause"] = without_passwords(outcome.cause)[-5000:]
         elif ending == "diverged":
             late["cause"] = outcome.cause
         else:
             metrics |= _summary(outcome)
-            self._log_evaluation(run, outcome)
             late["model_id"] = log_model(self.workspace, run.info, outcome.network, params)
 
         points = _points(metrics, late.get("model_id"))
@@ -80,27 +87,38 @@ class Recorder:
             [entities.RunTag(*item) for item in late.items()],
         )
         client.log_inputs(run_id, [self.input])
-        client.set_terminated(run_id, "FAILED" if "cause" in late else "FINISHED")
-        return _as_run(run.info, config, metrics, tags | late)
+        client.set_terminated(run_id, status := "FAILED" if "cause" in late else "FINISHED")
+        place = self.experiment_id, run.info.artifact_uri
+        stored = _read(Row(run_id, *place, status, params, metrics, tags | late))
+        assert stored
+        return stored
 
-    def _log_evaluation(self, run: entities.Run, result: Result) -> None:
+    def _log_files(self, run: entities.RunInfo, outcome: Result | Failure) -> None:
+        with tempfile.TemporaryDirectory() as temporary:
+            folder, backend = Path(temporary), outcome.config.backend
+            if backend in SOURCES:
+                (folder / "code").mkdir()
+                name = Path(backend.rpartition("@")[0]).name
+                (folder / "code" / name).write_bytes(SOURCES[backend].encode())
+            if isinstance(outcome, Result) and outcome.start_from:
+                outcome.start_from.save(folder / START)
+            if isinstance(outcome, Result) and outcome.validation_accuracy is not None:
+                self._save_evaluation(folder / EVALUATION, outcome.metrics)
+            self.workspace.files(run.artifact_uri).log_artifacts(temporary)
+
+    def _save_evaluation(self, path: Path, metrics: Metrics) -> None:
         """What a report needs of the validation images, so that it can do without the data."""
-        if not result.config.hold_out:
-            return
-        images, metrics = self.dataset.validation, result.metrics
-        wrong = np.flatnonzero(metrics.predicted != images.labels)
+        wrong = np.flatnonzero(metrics.predicted != metrics.labels)
         worst = wrong[np.argsort(-metrics.confidence[wrong], kind="stable")[:MISTAKES_KEPT]]
-        with tempfile.TemporaryDirectory() as folder:
-            np.savez_compressed(
-                Path(folder, EVALUATION),
-                confusion=metrics.confusion,
-                wrong=wrong,
-                worst_pixels=images.pixels[worst],
-                worst_labels=images.labels[worst],
-                worst_predicted=metrics.predicted[worst],
-                worst_confidence=metrics.confidence[worst],
-            )
-            self.workspace.files(run.info.artifact_uri).log_artifacts(folder)
+        np.savez_compressed(
+            path,
+            confusion=metrics.confusion,
+            wrong=wrong,
+            worst_pixels=self.dataset.validation.pixels[worst],
+            worst_labels=metrics.labels[worst],
+            worst_predicted=metrics.predicted[worst],
+            worst_confidence=metrics.confidence[worst],
+        )
 
 
 class StoredDetails:
@@ -143,8 +161,7 @@ def load_ranking(workspace: Workspace, study: StoredStudy) -> Ranking:
 @translate_store_errors()
 def find_runs(workspace: Workspace, experiment_id: str) -> list[Run]:
     """Every whole run, oldest first."""
-    found = all_pages(workspace.client.search_runs, [experiment_id], order_by=["end_time"])
-    return [_read(run) for run in found if _is_whole(run)]
+    return [run for row in read_rows(workspace, experiment_id) if (run := _read(row))]
 
 
 @translate_store_errors()
@@ -157,9 +174,9 @@ def get_run(workspace: Workspace, run_id: str) -> Run:
         raise DigitlabError(f"there is no run {run_id!r}: `digitlab runs` lists them") from None
     if run.info.lifecycle_stage == "deleted":
         raise DigitlabError(f"run {run_id} is deleted: restore it in the UI first")
-    if not _is_whole(run):
+    if not (found := _read(as_row(run))):
         raise DigitlabError(f"run {run_id} is not one finished training: see `digitlab runs`")
-    return _read(run)
+    return found
 
 
 @translate_store_errors()
@@ -178,13 +195,28 @@ def discard_unfinished(workspace: Workspace, experiment_id: str) -> None:
 @translate_store_errors()
 def model_location(workspace: Workspace, run: Run) -> str:
     if not run.model_id:
-        why = run.cause or "`digitlab clean` removed it"
+        why = run.cause or "`digitlab clean` removed it, or its tag model_id is gone"
         raise DigitlabError(f"run {run.id} has no model: {why}")
-    return workspace.client.get_logged_model(run.model_id).artifact_location
+    try:
+        return workspace.client.get_logged_model(run.model_id).artifact_location
+    except MlflowException as error:
+        if not is_missing(error):
+            raise
+        raise DigitlabError(f"run {run.id} has no model: it was deleted in MLflow") from None
 
 
 def network_of(workspace: Workspace, run: Run) -> Network:
     return load_model(workspace, model_location(workspace, run))
+
+
+@translate_store_errors()
+def starting_network(workspace: Workspace, run: Run) -> Network | None:
+    """The network that a run fine-tuned, if it did."""
+    files = workspace.files(run.location)
+    if START not in {file.path for file in files.list_artifacts()}:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        return read_network(Path(files.download_artifacts(START, folder)), f"{START} of {run.id}")
 
 
 @translate_store_errors()
@@ -206,7 +238,7 @@ def _points(
 
 def _params(config: Config) -> dict[str, str]:
     """With layers as 69x69, since MLflow's charts read 69,69 as one number."""
-    return {name: text and shown(config, name) for name, text in config.as_text().items()}
+    return {name: shown(config, name) for name in config.as_text()}
 
 
 def _summary(result: Result) -> dict[str, float]:
@@ -219,32 +251,27 @@ def _summary(result: Result) -> dict[str, float]:
     return {name: value for name, value in summary.items() if math.isfinite(value)}
 
 
-def _is_whole(run: entities.Run) -> bool:
-    return "ending" in run.data.tags and run.info.status in ("FINISHED", "FAILED")
-
-
-def _read(run: entities.Run) -> Run:
-    params = {key: x for key, x in run.data.params.items() if key in Config.model_fields}
-    return _as_run(run.info, Config(**params), run.data.metrics, run.data.tags)
-
-
-def _as_run(
-    info: entities.RunInfo, config: Config, metrics: dict[str, float], tags: dict[str, str]
-) -> Run:
-    figures: dict[str, Any] = {name: metrics.get(name) for name in FIGURES}
+def _read(row: Row) -> Run | None:
+    """None unless it is a whole training, with tags that still make sense after any edit."""
+    if "ending" not in row.tags or row.status not in ("FINISHED", "FAILED"):
+        return None
+    params = {key: x for key, x in row.params.items() if key in Config.model_fields}
+    figures: dict[str, Any] = {name: row.metrics.get(name) for name in FIGURES}
+    try:
+        facts = Config(**params), read_origin(row.tags), _read_role(row.tags)
+    except ValueError:
+        return None
     return Run(
-        info.run_id,
-        info.experiment_id,
-        info.artifact_uri,
-        config,
-        read_origin(tags),
-        _read_role(tags),
-        tags["ending"],
-        cause=tags.get("cause", "").strip().rpartition("\n")[2],  # the tag has the whole traceback
-        model_id=tags.get("model_id"),
-        parameters=int(metrics.get("parameters", 0)),
-        train_seconds=metrics.get("train_seconds", 0),
-        best_epoch=int(metrics.get("best_epoch", 0)),
+        row.id,
+        row.experiment_id,
+        row.location,
+        *facts,
+        row.tags["ending"],
+        cause=row.tags.get("cause", "").strip().rpartition("\n")[2],  # the tag has the traceback
+        model_id=row.tags.get("model_id"),
+        parameters=int(row.metrics.get("parameters", 0)),
+        train_seconds=row.metrics.get("train_seconds", 0),
+        best_epoch=int(row.metrics.get("best_epoch", 0)),
         **figures,
     )
 

@@ -4,8 +4,8 @@ from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.tracking.remote import translate_store_errors
 from digitlab.tracking.runs import Recorder, discard_unfinished, find_runs
-from digitlab.tracking.studies import DESIGN, experiment_named, numbered
-from digitlab.tracking.workspace import Workspace
+from digitlab.tracking.studies import DESIGN, experiment_named, list_studies, numbered
+from digitlab.tracking.workspace import Workspace, all_pages
 from digitlab.training.loop import Result
 
 SINGLE_RUNS, RECIPES = "train", "recipes"  # the experiments that hold them
@@ -22,6 +22,7 @@ class SingleRuns:
             experiment_id = experiment_id or workspace.create_experiment(name, {})
             if not workspace.is_shared:  # else the lock can't vouch that no one is writing
                 discard_unfinished(workspace, experiment_id)
+        workspace.check_writable(workspace.client.get_experiment(experiment_id).artifact_location)
         self.recorder = Recorder(workspace, experiment_id, dataset)
 
     def record(self, result: Result, name: str) -> Run:
@@ -33,6 +34,17 @@ class SingleRuns:
 def single_runs(workspace: Workspace, name: str = SINGLE_RUNS) -> list[Run]:
     _, experiment_id = _find(workspace, name)
     return find_runs(workspace, experiment_id) if experiment_id else []
+
+
+@translate_store_errors()
+def other_experiments(workspace: Workspace) -> dict[str, list[Run]]:
+    """The runs of each experiment that has some and is no study, by its name."""
+    studies = {study.id for study in list_studies(workspace)}
+    return {
+        x.name: runs
+        for x in all_pages(workspace.client.search_experiments, order_by=["creation_time"])
+        if x.experiment_id not in studies and (runs := find_runs(workspace, x.experiment_id))
+    }
 
 
 def _find(workspace: Workspace, wanted: str) -> tuple[str, str | None]:

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 import time
 import uuid
 import zlib
@@ -10,12 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import filelock
-from mlflow.entities import Experiment, Metric
+from mlflow.entities import Experiment, Metric, RunInfo, ViewType
 
 from digitlab.analysis.records import Outline, StoredStudy
 from digitlab.errors import DigitlabError
+from digitlab.tracking.descriptions import describe
 from digitlab.tracking.remote import translate_store_errors
 from digitlab.tracking.runs import discard_unfinished
 from digitlab.tracking.workspace import Workspace, all_pages
@@ -24,6 +25,7 @@ from digitlab.tracking.workspace import Workspace, all_pages
 DESIGN = "digitlab.design"  # what was asked, as JSON
 IDENTITY = "digitlab.identity"  # a fingerprint of all that makes trials comparable
 KEY = "digitlab.key"  # tells this study from a namesake in another workspace
+NAME = "digitlab.name"  # the one that was asked for, which a user may change in the UI
 STARTED = "digitlab.started"
 STATE = "digitlab.state"
 BEHAVIOUR = "digitlab.behaviour"
@@ -31,6 +33,7 @@ FORMER_FINALISTS = "digitlab.former_finalists"
 TEST_OPENED = "digitlab.test_opened"
 HEARTBEAT = "digitlab.heartbeat"  # in a shared store, where a file lock can't reach
 HEARTBEAT_SECONDS = 10
+PROGRESS_SECONDS = 5
 
 
 class OpenStudy:
@@ -39,17 +42,22 @@ class OpenStudy:
     def __init__(self, workspace: Workspace, experiment: Experiment, remark: str) -> None:
         self.workspace, self.remark = workspace, remark
         self.name, self.id = experiment.name, experiment.experiment_id
-        self.key = experiment.tags[KEY]
+        self.key = experiment.tags.get(KEY, self.id)
         self.place = f"{zlib.crc32(f'{uuid.getnode()}{workspace.root}'.encode()):08x}"
-        self.last_beat = 0.0
+        self.last_beat = self.last_shown = 0.0
+        self.progress = 0, 0
         place, _, beat = experiment.tags.get(HEARTBEAT, "").partition(" ")
         if beat and place != self.place and time.time() - float(beat) < 3 * HEARTBEAT_SECONDS:
             raise DigitlabError(f"study {self.name} is already running, in another workspace")
         self.beat()
         discard_unfinished(workspace, self.id)
-        self.parent_id = _parent_id(workspace, self.id) or (
-            workspace.client.create_run(self.id, None, {"role": "study"}, self.name).info.run_id
+        workspace.check_writable(experiment.artifact_location)
+        parent = _parent(workspace, self.id) or (
+            workspace.client.create_run(self.id, None, {"role": "study"}, self.name).info
         )
+        if parent.lifecycle_stage == "deleted":  # a new one would have a twin once it is restored
+            workspace.client.restore_run(parent.run_id)
+        self.parent_id = parent.run_id
 
     @translate_store_errors()
     def beat(self) -> None:
@@ -58,7 +66,15 @@ class OpenStudy:
             self.tag(HEARTBEAT, f"{self.place} {self.last_beat}")
 
     def show_progress(self, done: int, total: int) -> None:
-        """Called as each run is recorded."""
+        """Say in the UI how far the study is, every few seconds."""
+        self.progress = done, total
+        if time.time() - self.last_shown > PROGRESS_SECONDS:
+            self.last_shown = time.time()
+            self._describe_progress()
+
+    def _describe_progress(self) -> None:
+        sentence = "{} of {} runs are done. There is no answer yet.".format(*self.progress)
+        describe(self.workspace, self.id, self.parent_id, [sentence])
 
     def mark(self, finished: bool, former_finalists: set[str] | None = None) -> None:
         if former_finalists is not None:
@@ -71,6 +87,8 @@ class OpenStudy:
 
     @translate_store_errors()
     def close(self, status: str) -> None:
+        if status != "FINISHED" and self.last_shown:
+            self._describe_progress()
         self.workspace.client.set_terminated(self.parent_id, status)
         if self.workspace.is_shared:
             self.tag(HEARTBEAT, "")
@@ -87,18 +105,18 @@ def open_study(
 ) -> Iterator[OpenStudy]:
     """Create or resume a study under its lock, and leave its parent run ended."""
     tags = {IDENTITY: identity, KEY: uuid.uuid4().hex[:8], DESIGN: json.dumps(asdict(outline))}
-    tags[BEHAVIOUR] = json.dumps(behaviour)
+    tags |= {BEHAVIOUR: json.dumps(behaviour), NAME: name}
     with translate_store_errors(), workspace.lock("names"):
         experiment, remark = _claim(workspace, name, tags, computes_alike)
-    with study_lock(workspace, experiment.name):
+    with study_lock(workspace, experiment.name, experiment.experiment_id):
         with translate_store_errors():
             study = OpenStudy(workspace, experiment, remark)
         status = "FAILED"
         try:
             study.tag(STARTED, str(time.time()))
             study.tag(DESIGN, tags[DESIGN])
-            if BEHAVIOUR not in experiment.tags:
-                study.tag(BEHAVIOUR, tags[BEHAVIOUR])
+            for key in tags.keys() - experiment.tags.keys() - {KEY}:
+                study.tag(key, tags[key])
             with translate_store_errors():
                 workspace.client.update_run(study.parent_id, "RUNNING")
             yield study
@@ -112,8 +130,8 @@ def open_study(
 
 
 @contextmanager
-def study_lock(workspace: Workspace, name: str) -> Iterator[None]:
-    lock = workspace.lock(f"study-{name}", timeout=0)
+def study_lock(workspace: Workspace, name: str, experiment_id: str) -> Iterator[None]:
+    lock = workspace.lock(f"study-{experiment_id}", timeout=0)
     try:
         lock.acquire()
     except filelock.Timeout:
@@ -127,9 +145,9 @@ def study_lock(workspace: Workspace, name: str) -> Iterator[None]:
 @translate_store_errors()
 def list_studies(workspace: Workspace) -> list[StoredStudy]:
     """The latest started comes first."""
-    found = [x for x in all_pages(workspace.client.search_experiments) if DESIGN in x.tags]
-    found.sort(key=lambda experiment: -float(experiment.tags.get(STARTED, 0)))
-    return [_read(x) for x in found]
+    found = all_pages(workspace.client.search_experiments)
+    found.sort(key=lambda x: -_parsed(x.tags, STARTED, float, 0))
+    return [study for x in found if (study := _read(x, x.tags))]
 
 
 @translate_store_errors()
@@ -138,8 +156,9 @@ def note_test_opened(workspace: Workspace, study: StoredStudy) -> None:
         workspace.client.set_experiment_tag(study.id, TEST_OPENED, time.strftime("%Y-%m-%d"))
 
 
+@translate_store_errors()
 def find_study(workspace: Workspace, name: str | None) -> StoredStudy:
-    """A study by its name or its script's, or else the latest."""
+    """A study by its name, its script's or the one that it had; or else the latest."""
     studies = list_studies(workspace)
     if not studies:
         raise DigitlabError(
@@ -148,8 +167,12 @@ def find_study(workspace: Workspace, name: str | None) -> StoredStudy:
     if name is None:
         return studies[0]
     by_name = {study.name: study for study in studies}
-    if study := by_name.get(name) or by_name.get(Path(name).stem.lower().replace("_", "-")):
+    wanted = name, Path(name).stem.lower().replace("_", "-")
+    if study := by_name.get(wanted[0]) or by_name.get(wanted[1]):
         return study
+    for study in studies:
+        if _first_name(workspace, workspace.client.get_experiment(study.id)) in wanted:
+            return study
     raise DigitlabError(f"there is no study {name!r}: choose from {', '.join(by_name)}")
 
 
@@ -161,13 +184,15 @@ def publish(
     answer: list[str],
     metrics: dict[str, float],
 ) -> None:
-    """Put a report's files and its answer on the parent run, unless that has been deleted."""
-    if parent_id := _parent_id(workspace, study.id):
-        client, now = workspace.client, int(1000 * time.time())
-        workspace.files(client.get_run(parent_id).info.artifact_uri).log_artifacts(str(folder))
-        markdown = re.sub(r"([\\`*_<\[\]])", r"\\\1", "\n\n".join(answer))
-        client.set_tag(parent_id, "mlflow.note.content", markdown[:5000])
-        client.log_batch(parent_id, [Metric(key, x, now, 0) for key, x in metrics.items()])
+    """Show a report's answer in the UI, with its files on the parent run unless that is deleted."""
+    parent = _parent(workspace, study.id)
+    if not parent or parent.lifecycle_stage == "deleted":
+        return describe(workspace, study.id, None, answer)
+    describe(workspace, study.id, parent.run_id, answer)
+    workspace.files(parent.artifact_uri).log_artifacts(str(folder))
+    now = int(1000 * time.time())
+    workspace.client.log_batch(parent.run_id, [Metric(*x, now, 0) for x in metrics.items()])
+    return None
 
 
 def numbered(name: str) -> Iterator[str]:
@@ -185,38 +210,60 @@ def _claim(
     computes_alike: Callable[[StoredStudy], bool],
 ) -> tuple[Experiment, str]:
     """The study of this design, or a new one under the first free name, with why it moved."""
-    names, obstacles = numbered(wanted), []
-    while experiment := experiment_named(workspace, name := next(names)):
+
+    def obstacle(experiment: Experiment) -> str:
         if experiment.lifecycle_stage == "deleted":
-            obstacles.append("was deleted")
-        elif experiment.tags.get(IDENTITY) != tags[IDENTITY]:
-            obstacles.append("has other data or settings")
-        elif not computes_alike(_read(experiment)):
-            obstacles.append("was trained by code that computes differently")
-        else:
-            break
-    else:
-        experiment = workspace.client.get_experiment(workspace.create_experiment(name, tags))
-    return (
-        experiment,
-        f"{wanted} {obstacles[0]}, so this study goes under {name}." if obstacles else "",
-    )
+            return "was deleted"
+        if experiment.tags.get(IDENTITY) != tags[IDENTITY]:
+            return "has other data or settings"
+        stored = _read(experiment, experiment.tags | {DESIGN: tags[DESIGN]})
+        is_alike = stored and computes_alike(stored)
+        return "" if is_alike else "was trained by code that computes differently"
+
+    client, names, remark = workspace.client, numbered(wanted), ""
+    while experiment := experiment_named(workspace, name := next(names)):
+        if not (why := obstacle(experiment)):
+            return experiment, remark and f"{remark} {name}."
+        remark = remark or f"{wanted} {why}, so this study goes under"
+    for twin in client.search_experiments(filter_string=f"tags.`{IDENTITY}` = '{tags[IDENTITY]}'"):
+        if _first_name(workspace, twin) == wanted and not obstacle(twin):
+            return twin, f"{wanted} is stored under the name {twin.name}."
+    created = client.get_experiment(workspace.create_experiment(name, tags))
+    return created, remark and f"{remark} {name}."
 
 
-def _read(experiment: Experiment) -> StoredStudy:
-    tags = experiment.tags
+def _first_name(workspace: Workspace, experiment: Experiment) -> str | None:
+    """In format 1, only the parent run remembers it."""
+    if NAME in experiment.tags:
+        return experiment.tags[NAME]
+    return parent.run_name if (parent := _parent(workspace, experiment.experiment_id)) else None
+
+
+def _read(experiment: Experiment, tags: dict[str, str]) -> StoredStudy | None:
+    """None for an experiment that is no study. A user may have edited or removed any tag."""
+    if not (outline := _parsed(tags, DESIGN, lambda text: Outline(**json.loads(text)), None)):
+        return None
     return StoredStudy(
         experiment.name,
         experiment.experiment_id,
-        tags[KEY],
-        Outline(**json.loads(tags[DESIGN])),
+        tags.get(KEY, experiment.experiment_id),
+        outline,
         tags.get(STATE) == "finished",
         frozenset(tags.get(FORMER_FINALISTS, "").split()),
-        json.loads(tags.get(BEHAVIOUR, "null")),
+        _parsed(tags, BEHAVIOUR, json.loads, None),
         tags.get(TEST_OPENED),
     )
 
 
-def _parent_id(workspace: Workspace, experiment_id: str) -> str | None:
-    found = workspace.client.search_runs([experiment_id], "tags.role = 'study'", max_results=1)
-    return found[0].info.run_id if found else None
+def _parsed(tags: dict[str, str], key: str, parse: Callable[[str], Any], default: Any) -> Any:
+    try:
+        return parse(tags[key])
+    except (KeyError, ValueError, TypeError):
+        return default
+
+
+def _parent(workspace: Workspace, experiment_id: str) -> RunInfo | None:
+    """The first that is not deleted, or else the first."""
+    found = workspace.client.search_runs([experiment_id], "tags.role = 'study'", ViewType.ALL)
+    infos = (run.info for run in found)
+    return min(infos, key=lambda x: (x.lifecycle_stage == "deleted", x.start_time), default=None)
