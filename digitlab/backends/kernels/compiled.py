@@ -7,8 +7,8 @@ import numpy as np
 
 from digitlab.backends import ANY, Backend
 from digitlab.backends.kernels import batches, online, state
-from digitlab.backends.kernels.convolution import Stage
 from digitlab.backends.kernels.nodes import ACTIVATIONS, LOSSES, OPTIMIZERS
+from digitlab.backends.kernels.stages import Stage
 from digitlab.model.config import Config
 from digitlab.model.layers import Conv
 from digitlab.model.losses import NO_CLASS
@@ -35,7 +35,7 @@ class Trainer(Backend):
         nothing = np.empty((0, self.pixels), np.float32)
         self.train(nothing, NO_LABELS, 0.0)  # compile now, outside the timed epochs
         for stage in self.stages:
-            stage.compile(self.record)
+            stage.backward(stage.forward(nothing, self.record), 0.0, self.record)
 
     def train(self, inputs: np.ndarray, labels: np.ndarray, rate: float) -> float:
         inputs, labels = self._checked(inputs), np.ascontiguousarray(labels, np.int64)

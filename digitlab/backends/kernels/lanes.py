@@ -81,7 +81,10 @@ def take(typing: Any, block: Block, values: Any, starts: Any, offset: Any) -> An
 
 @intrinsic
 def add_outer(typing: Any, block: Block, scales: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """block + outer(scales, matrix[row, column:]), as far as the block is wide."""
+    """block + outer(scales, matrix[row, column:]), as far as the block is wide.
+
+    Here and in `add_to`, `column` may also be a tuple, with a column for each piece.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result, flags = args[0], sorted(FAST_MATH)
@@ -95,7 +98,7 @@ def add_outer(typing: Any, block: Block, scales: Any, matrix: Any, row: Any, col
                 result = builder.insert_value(result, total, i)
         return result
 
-    return block(block, scales, matrix, types.intp, types.intp), emit
+    return block(block, scales, matrix, types.intp, _columns(column)), emit
 
 
 def _writer(adds: bool) -> Any:
@@ -114,7 +117,7 @@ def _writer(adds: bool) -> Any:
                             piece = builder.fadd(piece, old, flags=sorted(FAST_MATH))
                         builder.store(piece, pointer, align=4)
 
-        return types.void(matrix, types.intp, types.intp, block), emit
+        return types.void(matrix, types.intp, _columns(column), block), emit
 
     return write
 
@@ -237,9 +240,19 @@ def _address(context: Any, builder: Any, kind: Any, value: Any, place: Any, leng
 
 def _pieces(context: Any, builder: Any, kind: Any, value: Any, place: Any, count: int) -> Any:
     """Pointers to pieces in a float32 matrix whose rows are contiguous."""
-    start = _address(context, builder, kind, value, list(place), count * LANES)
-    start = builder.bitcast(start, PIECE.as_pointer())
-    return [builder.gep(start, [INDEX(i)]) for i in range(count)]
+    row, column = place
+    if isinstance(column.type, ir.IntType):
+        columns = [builder.add(column, column.type(i * LANES)) for i in range(count)]
+    else:
+        columns = cgutils.unpack_tuple(builder, column)
+    starts = (_address(context, builder, kind, value, [row, x], LANES) for x in columns)
+    return [builder.bitcast(start, PIECE.as_pointer()) for start in starts]
+
+
+def _columns(kind: Any) -> Any:
+    return (
+        types.UniTuple(types.intp, len(kind)) if isinstance(kind, types.BaseTuple) else types.intp
+    )
 
 
 def _repeat(builder: Any, value: Any) -> Any:

@@ -24,7 +24,7 @@ from digitlab.backends.kernels.lanes import (
 WORD = 64
 # The blocks of sums that fit the registers, in rows and pieces. One long row skips the most
 # zeros. Several short ones load less, and keep the processor busy where the result is narrow.
-LONG = 7
+FEW, LONG = 2 if ROOMY else 1, 7
 ROWS, SHORT = (8, 3) if ROOMY else (6, 1)
 NARROW = 3 if ROOMY else 1
 DENSE = 0.6 if ROOMY else 0.7  # the share of nonzero entries past which skipping does not pay
@@ -104,19 +104,19 @@ def add_product(out: ndarray, left: ndarray, mask: ndarray, is_dense: bool, righ
             else:
                 _add_tile(zeros(ROWS, 3), job)
         elif width == 1:
-            _add_tile(zeros(1, 1), job)
+            _add_tile(zeros(FEW, 1), job)
         elif width == 2:
-            _add_tile(zeros(1, 2), job)
+            _add_tile(zeros(FEW, 2), job)
         elif width == 3:
-            _add_tile(zeros(1, 3), job)
+            _add_tile(zeros(FEW, 3), job)
         elif width == 4:
-            _add_tile(zeros(1, 4), job)
+            _add_tile(zeros(FEW, 4), job)
         elif width == 5:
-            _add_tile(zeros(1, 5), job)
+            _add_tile(zeros(FEW, 5), job)
         elif width == 6:
-            _add_tile(zeros(1, 6), job)
+            _add_tile(zeros(FEW, 6), job)
         else:
-            _add_tile(zeros(1, LONG), job)
+            _add_tile(zeros(FEW, LONG), job)
 
 
 @inlined
