@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from digitlab.data.loading import load_data as load_data
     from digitlab.errors import DigitlabError as DigitlabError
+    from digitlab.interop.estimator import DigitClassifier as DigitClassifier
     from digitlab.model.config import Config as Config
     from digitlab.model.network import Network as Network
     from digitlab.prediction.reading import predict as predict
@@ -13,13 +14,17 @@ if TYPE_CHECKING:
     from digitlab.report.report import open_report as open_report
     from digitlab.study import Study as Study
     from digitlab.tracking.comparison import compare as compare
+    from digitlab.tracking.loading import load_network as load_network
+    from digitlab.tracking.registration import register as register
+    from digitlab.tracking.rerun import rerun as rerun
+    from digitlab.train import train_evaluate as train_evaluate
     from digitlab.training.gradients import check_gradients as check_gradients
     from digitlab.training.loop import Result as Result
-    from digitlab.training.loop import train_evaluate as train_evaluate
 
 # Names load on first use, so that `digitlab --help` waits for no library.
 _HOMES = {
     "Config": "model.config",
+    "DigitClassifier": "interop.estimator",
     "DigitlabError": "errors",
     "Network": "model.network",
     "Report": "report.report",
@@ -28,9 +33,12 @@ _HOMES = {
     "check_gradients": "training.gradients",
     "compare": "tracking.comparison",
     "load_data": "data.loading",
+    "load_network": "tracking.loading",
     "open_report": "report.report",
     "predict": "prediction.reading",
-    "train_evaluate": "training.loop",
+    "register": "tracking.registration",
+    "rerun": "tracking.rerun",
+    "train_evaluate": "train",
 }
 __all__ = list(_HOMES)
 

@@ -62,7 +62,7 @@ class Study(Design):
         if backend is not None:
             study = study._with_backend(backend)
             suffixes += [Path(study.base.backend).stem.replace("_", "-")] if study != self else []
-        study = study._pinned([near, near.parent] if near else [])
+        study = study.pinned([near, near.parent] if near else [])
         if hidden is not None:
             study = study._with_sizes(hidden)
         if seed:
@@ -94,16 +94,6 @@ class Study(Design):
         base = self.base.replace(backend=backend)
         vary = {**self.vary, "backend": [base.backend]} if "backend" in self.vary else self.vary
         return replace(self, base=base, vary=vary, tune=_without("backend", self.tune))
-
-    def _pinned(self, folders: list[Path]) -> Self:
-        """With users' own backends fixed at the text that they have now."""
-        vary, tune = dict(self.vary), dict(self.tune)
-        if isinstance(names := vary.get("backend"), list | tuple):
-            vary["backend"] = [pin(name, folders) for name in names]
-        if isinstance(tuned := tune.get("backend"), CategoricalDistribution):
-            tune["backend"] = CategoricalDistribution([pin(x, folders) for x in tuned.choices])
-        base = self.base.replace(backend=pin(self.base.backend, folders))
-        return replace(self, base=base, vary=vary, tune=tune)
 
     def _with_sizes(self, hidden: Sequence[Any]) -> Self:
         vary = {**self.vary, "hidden": hidden} if "hidden" in self.vary else None

@@ -108,6 +108,15 @@ class Run:
         return None if self.ending == "pruned" else self.validation_accuracy
 
     @property
+    def recipe(self) -> str:
+        """Its settings as a TOML file for `digitlab train`."""
+        config, origin = self.config, self.origin
+        if limit := origin.source.get("training_limit"):  # as --quick sets it
+            config = config.replace(train_size=min(limit, config.train_size or limit))
+        fold = "" if self.fold is None else f", validated on fold {self.fold + 1}"
+        return f"# Run {self.id}, trained on {json.dumps(origin.data)}{fold}.\n{config.as_toml()}"
+
+    @property
     def phase(self) -> str | None:
         return self.role.phase if self.role else None
 

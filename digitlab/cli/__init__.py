@@ -15,6 +15,7 @@ COMMANDS = {
     "compare": "give the paired difference of two studies or runs",
     "rerun": "train a stored run again and compare",
     "register": "register the best model and measure its test accuracy",
+    "export": "write a model as ONNX, Keras or NumPy, or its recipe",
     "predict": "read the digits in pictures and data files",
     "draw": "open a drawing pad in the browser",
     "ui": "open the MLflow UI on this workspace",

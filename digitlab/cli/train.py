@@ -2,27 +2,37 @@
 
 example:
   digitlab train --hidden 200 --epochs 5
-  digitlab train experiments/scratch_book.toml --test
+  digitlab train experiments/handwriting.toml --register
+  digitlab train --start-from models:/mnist@champion --data my-pictures/
 """
 
 import argparse
-import typing
+import math
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from digitlab.cli.data_options import add_data_options, dataset_from
+from digitlab.cli.data_options import add_data_options, dataset_from, plain_warnings
 from digitlab.cli.shell import add_json_option, print_json, print_table, say
 from digitlab.errors import DigitlabError
-from digitlab.model.config import Config, choices
+from digitlab.model.config import OWN_FILE, Config, choices
 
 if TYPE_CHECKING:
+    from digitlab.data.dataset import Dataset
     from digitlab.model.metrics import Metrics
+    from digitlab.model.network import Network
     from digitlab.training.loop import Epoch, Result
+
+FIGURES = "train_seconds", "validation_accuracy", "test_accuracy", "best_epoch", "ending"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recipe", nargs="?", type=Path, metavar="RECIPE.toml", help="of settings")
-    parser.add_argument("--test", action="store_true", help="also measure on the test images")
+    add = parser.add_argument
+    add("recipe", nargs="?", type=Path, metavar="RECIPE.toml", help="of settings")
+    add("--test", action="store_true", help="also measure on the test images")
+    add("--register", action="store_true", help="then register it, as `digitlab register` does")
+    add("--start-from", metavar="MODEL", help="fine-tune this model: a URI, run id or .npz")
     add_json_option(parser)
     add_data_options(parser)
     group, defaults = parser.add_argument_group("settings"), Config().as_text()
@@ -38,53 +48,127 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from digitlab.training.loop import check_trainable, train_evaluate
 
-    given = {name: x for name in Config.model_fields if (x := getattr(args, name)) is not None}
-    config = (Config.from_toml(args.recipe) if args.recipe else Config()).replace(**given)
-    dataset = dataset_from(args)
-    check_trainable(config, dataset)
+    config, dataset, start = _what_to_train(args)
+    backend: Any = check_trainable(config, dataset)
+    if OWN_FILE.fullmatch(config.backend):
+        from digitlab.training.gradients import check_gradients
+
+        try:
+            check_gradients(backend, config)
+        except DigitlabError as error:  # a rule may leave the gradient on purpose
+            say(f"warning: {error}")
 
     from digitlab.tracking.single import SingleRuns
     from digitlab.tracking.workspace import Workspace
 
     runs = SingleRuns(Workspace(), dataset)
-    result = train_evaluate(config, dataset, test=args.test, on_epoch=show_epoch)
-    name = f"{config.backend} {config.as_text()['hidden']}"
+    result = train_evaluate(config, dataset, test=args.test, on_epoch=show_epoch, start_from=start)
+    name = f"{Path(config.backend).stem} {config.as_text()['hidden']}"
     stored = runs.record(result, args.recipe.stem if args.recipe else name)
-    if args.json:
-        figures = "train_seconds", "validation_accuracy", "test_accuracy", "best_epoch", "ending"
-        print_json({"run_id": stored.id, **{name: getattr(result, name) for name in figures}})
-    if result.ending == "diverged":
-        raise DigitlabError(
-            f"run {stored.id} {stored.cause}: lower the learning rate from {config.rate:g}"
-        )
+    facts = {"run_id": stored.id, **{name: getattr(result, name) for name in FIGURES}}
+    if result.cause:
+        if args.json:
+            print_json(facts)
+        raise DigitlabError(f"run {stored.id} {result.cause}: lower the learning rate from {config.rate:g}")
+
+    changes = _before_and_after(args.start_from, result, dataset) if start else []
+    overlap = dataset.test_overlap if result.test_metrics else None
     if not args.json:
-        _show_result(result)
-        print(f"\nTo register it: digitlab register {stored.id}")
+        _show_result(result, overlap, changes)
+    registration = None
+    if args.register:
+        from digitlab.tracking.registration import register
+
+        registration = register(stored.id, data=dataset)
+    if not args.json:
+        return print(f"\n{registration or f'To register it: digitlab register {stored.id}'}")
+    facts |= {"test_overlap": overlap, "classes": _class_figures(result)}
+    facts |= {"fine_tuning": changes} if start else {}
+    return print_json(facts | ({"registered": registration.as_json()} if registration else {}))
+
+
+def _what_to_train(args: argparse.Namespace) -> tuple[Config, "Dataset", "Network | None"]:
+    given = {name: x for name in Config.model_fields if (x := getattr(args, name)) is not None}
+    recipe = args.recipe and Config.from_toml(args.recipe)
+    if not args.start_from:
+        return (recipe or Config()).replace(**given), dataset_from(args), None
+
+    from digitlab.prediction.finetuning import GENTLE, dataset_for, fitted_to, is_picture_folder
+    from digitlab.tracking.loading import load_network
+
+    start = load_network(args.start_from)
+    config = fitted_to(start, (recipe or GENTLE).replace(**given))
+    with plain_warnings():
+        data = args.data if is_picture_folder(args.data) else dataset_from(args)
+        return config, dataset_for(start, data), start
+
+
+def _before_and_after(model: str, result: "Result", dataset: "Dataset") -> list[dict[str, Any]]:
+    """A fine-tuned model beside its start, on held-out images of the new and the original data."""
+    from digitlab.tracking.loading import run_of
+    from digitlab.tracking.origin import reload_data
+    from digitlab.tracking.workspace import Workspace
+
+    assert result.start_from
+    new = dataset.with_classes(result.network.classes)
+    parts = {f"{new.name}, validation": new.validation} if result.config.hold_out else {}
+    if new.test and new.source is None:  # one's own pictures are too few to keep any sealed
+        parts[f"{new.name}, test"] = new.test
+    with suppress(DigitlabError):  # a bare file does not say what it learnt from
+        old = reload_data(Workspace(), run_of(model).origin).with_classes(new.classes)
+        parts.setdefault(f"{old.name}, validation", old.validation)
+    networks = {"before": result.start_from, "after": result.network}
+    return [
+        {"data": name, "images": len(part)}
+        | {
+            when: float((x.scores(part.pixels).argmax(axis=1) == part.labels).mean())
+            for when, x in networks.items()
+        }
+        for name, part in parts.items()
+    ]
 
 
 def show_epoch(epoch: "Epoch") -> None:
     parts = {"training": epoch.train_accuracy, "validation": epoch.validation_accuracy}
     parts["test"] = epoch.test_accuracy
-    marks = ", ".join(f"{part} {x:.2%}" for part, x in parts.items() if x is not None)
-    say(f"epoch {epoch.number}: loss {epoch.train_loss:.4f}, {marks}, {epoch.seconds:.2f} s")
+    shares = ", ".join(f"{part} {x:.2%}" for part, x in parts.items() if x is not None)
+    say(f"epoch {epoch.number}: loss {epoch.train_loss:.4f}, {shares}, {epoch.seconds:.2f} s")
 
 
-def show_classes(metrics: "Metrics", classes: typing.Sequence[object]) -> None:
-    columns = classes, metrics.confusion.sum(axis=1), metrics.class_accuracy, metrics.precision
+def show_classes(metrics: "Metrics", classes: Sequence[object]) -> None:
     rows = [
-        [name, count, *(f"{share:.2%}".replace("nan%", "") for share in shares)]
-        for name, count, *shares in zip(*columns, strict=True)
+        [name, count, *("" if share is None else f"{share:.2%}" for share in shares)]
+        for name, count, *shares in _class_rows(metrics, classes)
     ]
     print_table(["class", "images", "accuracy (recall)", "precision"], rows)
 
 
-def _show_result(result: "Result") -> None:
-    own = "validation" if result.config.hold_out else "training"
-    print(f"\nOn the {'test' if result.test_metrics else own} images:")
+def _class_rows(metrics: "Metrics", classes: Sequence[object]) -> list[tuple[Any, ...]]:
+    shares = metrics.class_accuracy, metrics.precision
+    known = ([None if math.isnan(x) else x for x in each.tolist()] for each in shares)
+    return list(zip(classes, metrics.confusion.sum(axis=1).tolist(), *known, strict=True))
+
+
+def _class_figures(result: "Result") -> list[dict[str, Any]]:
+    rows = _class_rows(result.test_metrics or result.metrics, result.network.classes)
+    names, part = ("class", "images", "accuracy", "precision"), _part(result)
+    return [{**dict(zip(names, row, strict=True)), "on": part} for row in rows]
+
+
+def _part(result: "Result") -> str:
+    return "test" if result.test_metrics else "validation" if result.config.hold_out else "training"
+
+
+def _show_result(result: "Result", overlap: int | None, changes: list[dict[str, Any]]) -> None:
+    print(f"\nOn the {_part(result)} images:")
     show_classes(result.test_metrics or result.metrics, result.network.classes)
     ending = "Stopped on a plateau at" if result.ending == "plateau" else "Trained to"
     print(f"\n{ending} epoch {len(result.history)}, in {result.train_seconds:.1f} s.")
-    print(
-        f"Epoch {result.best_epoch} is kept: {own} accuracy {result.metrics.accuracy:.2%}", end=""
-    )
-    print(f", test accuracy {result.test_accuracy:.2%}." if result.test_metrics else ".")
+    own = "validation" if result.config.hold_out else "training"
+    test = f", test accuracy {result.test_accuracy:.2%}" if result.test_metrics else ""
+    test += f" ({overlap:,} test images are also training images)" if overlap else ""
+    print(f"Epoch {result.best_epoch} is kept: {own} accuracy {result.metrics.accuracy:.2%}{test}.")
+    if changes:
+        print()
+        rows = [[x["data"], x["images"], f"{x['before']:.2%}", f"{x['after']:.2%}"] for x in changes]
+        print_table(["held-out images", "count", "before", "after"], rows)

@@ -75,7 +75,7 @@ class Network:
         return values
 
     def to_sklearn(self) -> Any:
-        """A fitted scikit-learn classifier that takes raw pixels and needs no digitlab."""
+        """A fitted scikit-learn classifier that takes rows of raw pixels."""
         return import_module("digitlab.interop.sklearn").to_sklearn(self)
 
     def to_keras(self) -> Any:

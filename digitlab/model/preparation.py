@@ -45,6 +45,13 @@ class Preparation:
         low, high = self.input_range
         return images if (low, high) == (0, 1) else low + (high - low) * images
 
+    @property
+    def gain_and_offset(self) -> tuple[float, float]:
+        """The scaling as `gain * pixel + offset`."""
+        low, high = self.input_range
+        gain = (high - low) / (self.style.ink - self.style.paper)
+        return gain, low - gain * self.style.paper
+
     def checked_rows(self, pixels: Any) -> np.ndarray:
         """Images as rows, if they have the shape and the scale of the training images."""
         images, style = np.asarray(pixels), self.style

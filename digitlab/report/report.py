@@ -95,7 +95,7 @@ def open_report(name: str | None = None, *, test: bool = False, data: Any = None
     `test` opens the test set, and adds the finalists' accuracy on it. `data` says where the
     study's data is, if it has moved.
     """
-    study, results = find_study(workspace := Workspace(), name), None
+    study, results = find_study(workspace := Workspace.existing(), name), None
     if test:
         results = open_test_set(workspace, study, None if data is None else load_data(data))
         study = find_study(workspace, study.name)

@@ -6,15 +6,18 @@ import json
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
 from functools import cached_property
 from typing import Any
 
-from optuna.distributions import BaseDistribution, distribution_to_json
+from optuna.distributions import BaseDistribution, CategoricalDistribution, distribution_to_json
 from optuna.pruners import BasePruner, MedianPruner
 from optuna.samplers import BaseSampler, GridSampler
 
 from digitlab.analysis.records import TOLERANCE, Outline, Range, label, setting_key
+from digitlab.backends.own import pin
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
@@ -98,6 +101,16 @@ class Design:
             name: [value for value, _ in _resolve(name, values, dataset)]
             for name, values in self.start.items()
         }
+
+    def pinned(self, folders: list[Path]) -> Self:
+        """With users' own backends fixed at the text that they have now."""
+        vary, tune = dict(self.vary), dict(self.tune)
+        if isinstance(names := vary.get("backend"), list | tuple):
+            vary["backend"] = [pin(name, folders) for name in names]
+        if isinstance(tuned := tune.get("backend"), CategoricalDistribution):
+            tune["backend"] = CategoricalDistribution([pin(x, folders) for x in tuned.choices])
+        base = self.base.replace(backend=pin(self.base.backend, folders))
+        return replace(self, base=base, vary=vary, tune=tune)
 
     @property
     def chosen_pruner(self) -> BasePruner | None:

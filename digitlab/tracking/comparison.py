@@ -35,7 +35,7 @@ class Comparison:
 
 def compare(a: str, b: str, *, tolerance: float = TOLERANCE) -> Comparison:
     """Compare two runs or studies, by id or by name. A study stands for its best finalist."""
-    workspace = Workspace()
+    workspace = Workspace.existing()
     sides = [_side(workspace, name) for name in (a, b)]
     images = [[run.origin.validation_fingerprint for run in x.by_seed[0]] for x in sides]
     if images[0] != images[1]:

@@ -15,8 +15,8 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ParamSchema, ParamSpec, Schema, TensorSpec
 
 from digitlab.model.network import Network
+from digitlab.tracking.weights import WEIGHTS
 
-WEIGHTS = "network.npz"
 CODE = [f"model/{name}.py" for name in ("activations", "layers", "preparation", "network")]
 CODE.append("tracking/serving.py")
 SOURCE = Path(__file__).parents[1]

@@ -19,10 +19,8 @@ class Inputs:
     def __init__(
         self, images: Split, preparation: Preparation, size: int, warper: Warper | None = None
     ) -> None:
-        style, (low, high) = preparation.style, preparation.input_range
-        self.scale = np.array(
-            [style.paper, (high - low) / (style.ink - style.paper), low], np.float32
-        )
+        style, (gain, _) = preparation.style, preparation.gain_and_offset
+        self.scale = np.array([style.paper, gain, preparation.input_range[0]], np.float32)
         self.pixels = np.ascontiguousarray(images.pixels).view()
         self.pixels.flags.writeable = False  # as a worker's shared copy is, so one kernel serves
         self.block = np.empty((size, images.pixels.shape[1]), np.float32)

@@ -1,0 +1,73 @@
+"""The settings and the data with which a trained network goes on learning."""
+
+import os
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from digitlab.data.dataset import Dataset
+from digitlab.data.files import is_picture
+from digitlab.data.images import DataWarning
+from digitlab.data.loading import load_data
+from digitlab.errors import DigitlabError
+from digitlab.model.config import OWN_FILE, Config
+from digitlab.model.layers import Conv, Dense
+from digitlab.model.network import Network
+from digitlab.prediction.tables import on_models_scale
+
+# Small steps, and distortions that make a hundred pictures go further.
+GENTLE = Config(optimizer="adam", learning_rate=0.0005, schedule="cosine", batch_size=16, epochs=20)
+GENTLE = GENTLE.replace(affine=0.75, elastic=0.5)
+
+
+def fitted_to(network: Network, config: Config) -> Config:
+    """`config` with the network's layers and preparation. One that asks for others is refused."""
+    stages = [layer for layer in network.layers if isinstance(layer, Conv)]
+    own: dict[str, Any] = {
+        "conv": tuple(len(layer.bias) for layer in stages),
+        "hidden": tuple(len(x.bias) for x in network.layers[:-1] if isinstance(x, Dense)),
+        "deskew": network.preparation.deskew,
+        "input_range": network.preparation.input_range,
+    }
+    if stages:
+        own["kernel_size"] = len(stages[0].weights)
+    if isinstance(activation := network.layers[0].activation, str):
+        own["activation"] = activation
+    elif not OWN_FILE.fullmatch(config.backend):
+        raise DigitlabError("the model has an activation of your own: give its file as the backend")
+    if (output := network.layers[-1].activation) != config.output:
+        own["loss"] = "cross_entropy" if output == "softmax" else "binary_cross_entropy"
+    for name, value in own.items():
+        if getattr(config, name) not in (value, Config.model_fields[name].default):
+            raise DigitlabError(f"the model to start from has {name} {value}: leave {name} out")
+    return config.replace(**own)
+
+
+def is_picture_folder(data: Any) -> bool:
+    is_folder = isinstance(data, str | os.PathLike) and Path(data).is_dir()
+    return is_folder and any(map(is_picture, Path(data).rglob("*")))
+
+
+def dataset_for(network: Network, data: Any) -> Dataset:
+    """The data as the network reads it: pictures as `predict` prepares them, rows on its scale."""
+    shape = network.style.shape
+    if is_picture_folder(data):
+        from digitlab.prediction.reading import labelled_pictures
+
+        pixels, labels, notes = labelled_pictures(Path(data), network)
+        for note in notes:
+            warnings.warn(note, DataWarning, stacklevel=2)
+        name = Path(data).resolve().name
+        return load_data((pixels, labels), image_shape=shape, as_is=True, name=name)
+    if (dataset := load_data(data)).image_shape != shape:
+        sizes = ["{}x{}".format(*x) for x in (dataset.image_shape, shape)]
+        raise DigitlabError(f"{dataset.name} has {sizes[0]} images, and the model reads {sizes[1]}")
+    parts = [x for x in (dataset.train, dataset.test) if x]
+    scaled = [on_models_scale(x.pixels.reshape(-1, *shape), network) for x in parts]
+    if np.array_equal(scaled[0].ravel(), dataset.train.pixels.ravel()):
+        return dataset
+    pairs = [(x, np.array(dataset.classes)[y.labels]) for x, y in zip(scaled, parts, strict=True)]
+    return replace(load_data(*pairs, as_is=True), name=dataset.name)
