@@ -5,9 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from optuna.distributions import CategoricalDistribution
-
-from digitlab.backends.own import pin
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
 from digitlab.search.design import Design

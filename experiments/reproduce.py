@@ -56,9 +56,11 @@ def run(args: argparse.Namespace) -> None:
         runs.record(result, name + "-quick" * args.quick)
         report(name, result)
         measured = f"{result.test_accuracy:.2%}" if result.test_metrics else result.ending
-        rows.append([name, dataset.name, *EXPECTED[name], measured, f"{result.train_seconds:.1f}"])
-    print()
-    print_table(["recipe", "data", "published", "expected", "measured", "seconds"], rows)
+        known: tuple[str, ...] = () if args.quick else EXPECTED[name]
+        rows.append([name, dataset.name, *known, measured, f"{result.train_seconds:.1f}"])
+    print("\nThese short runs only show that each recipe starts.\n" if args.quick else "")
+    known = () if args.quick else ("published", "expected")
+    print_table(["recipe", "data", *known, "measured", "seconds"], rows)
 
 
 def report(name: str, result: Result) -> None:

@@ -1,7 +1,7 @@
 """The answer in plain sentences. Each function speaks only where the runs bear on its question."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -16,7 +16,9 @@ FEW = 4  # settings that are compared one by one
 
 
 def findings(ranking: Ranking) -> list[str]:
-    questions = _headline, _rivals, _budget, _rules, _size, _rates, _more_data, _duration, _speed
+    questions: tuple[Callable[[Ranking], Iterator[str]], ...]
+    questions = _headline, _rivals, _budget, _rules, _size, _rates, _more_data, _architectures
+    questions += _duration, _speed
     return [sentence for question in questions for sentence in question(ranking)]
 
 
@@ -170,6 +172,16 @@ def _more_data(ranking: Ranking) -> Iterator[str]:
             shown = dict.fromkeys([steps[0], steps[-2], steps[-1]])
             course = listing(f"{accuracy:.2%} from {size:,.0f}" for size, accuracy in shown)
             yield f"With {network}, accuracy is {course} training images."
+
+
+def _architectures(ranking: Ranking) -> Iterator[str]:
+    kinds: dict[str, list[Finalist]] = defaultdict(list)
+    for finalist in ranking.settings if "conv" in ranking.varied else ():
+        kinds[name_of(finalist, ["conv"])].append(finalist)
+    for kind, members in kinds.items():
+        sizes = _span([x.parameters for x in members], "{:,}")
+        means = _span([x.accuracy.mean for x in members], "{:.2%}")
+        yield f"With {kind}, {sizes} parameters give {means}."
 
 
 def _duration(ranking: Ranking) -> Iterator[str]:

@@ -56,7 +56,9 @@ def _load(backend: str) -> type[reference.Trainer]:
     try:
         exec(compile(text, backend, "exec"), vars(module))
     except Exception as error:
-        raise DigitlabError(f"{backend[:-9]} can't be loaded: {error!r}") from error
+        raise DigitlabError(
+            f"{backend[:-9]} can't be loaded: {type(error).__name__}: {error}"
+        ) from error
     trainer: Any = getattr(module, "Trainer", None)
     if not (isinstance(trainer, type) and issubclass(trainer, reference.Trainer)):
         raise DigitlabError(f"{backend[:-9]} needs a `class Trainer(reference.Trainer)`")

@@ -69,7 +69,9 @@ def run(args: argparse.Namespace) -> None:
     if result.cause:
         if args.json:
             print_json(facts)
-        raise DigitlabError(f"run {stored.id} {result.cause}: lower the learning rate from {config.rate:g}")
+        raise DigitlabError(
+            f"run {stored.id} {result.cause}: lower the learning rate from {config.rate:g}"
+        )
 
     changes = _before_and_after(args.start_from, result, dataset) if start else []
     overlap = dataset.test_overlap if result.test_metrics else None
@@ -170,5 +172,7 @@ def _show_result(result: "Result", overlap: int | None, changes: list[dict[str, 
     print(f"Epoch {result.best_epoch} is kept: {own} accuracy {result.metrics.accuracy:.2%}{test}.")
     if changes:
         print()
-        rows = [[x["data"], x["images"], f"{x['before']:.2%}", f"{x['after']:.2%}"] for x in changes]
+        rows = [
+            [x["data"], x["images"], f"{x['before']:.2%}", f"{x['after']:.2%}"] for x in changes
+        ]
         print_table(["held-out images", "count", "before", "after"], rows)

@@ -31,14 +31,18 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
     """
 
     def __init__(self, **settings: Any) -> None:
-        if unknown := {name: None for name in settings.keys() - DEFAULTS.keys()}:
+        if unknown := dict.fromkeys(settings.keys() - DEFAULTS.keys()):
             Config(**unknown)  # which suggests the nearest name
-        vars(self).update(DEFAULTS | settings)
+        for name, value in (DEFAULTS | settings).items():
+            setattr(self, name, value)
 
     # scikit-learn finds an estimator's parameters in this signature.
     __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
-        + [inspect.Parameter(x, inspect.Parameter.KEYWORD_ONLY, default=DEFAULTS[x]) for x in DEFAULTS]
+        + [
+            inspect.Parameter(x, inspect.Parameter.KEYWORD_ONLY, default=DEFAULTS[x])
+            for x in DEFAULTS
+        ]
     )
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -57,14 +61,19 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
             message = f"training {result.cause}: lower learning_rate from {config.rate:g}"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         any_scale = replace(result.network.preparation, contrast=0)
-        self.network_, self.history_ = replace(result.network, preparation=any_scale), result.history
+        self.network_, self.history_ = (
+            replace(result.network, preparation=any_scale),
+            result.history,
+        )
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X, network = validate_data(self, X, reset=False), self.network_
         # In float64, so that a row's result does not depend on the rows beside it.
-        scores = np.concatenate([network.forward(network.preparation(x).astype(float)) for x in chunks(X)])
+        scores = np.concatenate(
+            [network.forward(network.preparation(x).astype(float)) for x in chunks(X)]
+        )
         return network.probabilities(scores)
 
     def predict(self, X: Any) -> np.ndarray:

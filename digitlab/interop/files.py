@@ -5,8 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from digitlab.errors import DigitlabError
-from digitlab.model.activations import Curve
 from digitlab.model.network import Network
 
 

@@ -17,7 +17,9 @@ def to_keras(network: Network) -> keras.Model:
     (gain, offset), (low, high) = preparation.gain_and_offset, preparation.input_range
     pixels = keras.Input((math.prod(shape),), name="pixels")
     if preparation.deskew:
-        darkness = keras.layers.Rescaling(gain / (high - low), (offset - low) / (high - low))(pixels)
+        darkness = keras.layers.Rescaling(gain / (high - low), (offset - low) / (high - low))(
+            pixels
+        )
         values = keras.layers.Rescaling(high - low, low)(_straighten(darkness, shape))
     else:
         values = keras.layers.Reshape((*shape, 1))(keras.layers.Rescaling(gain, offset)(pixels))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from digitlab.errors import DigitlabError
 from digitlab.interop import check_activations
 from digitlab.model.activations import LEAK
 from digitlab.model.layers import Conv

@@ -21,7 +21,9 @@ def to_sklearn(network: Network) -> Any:
     if isinstance(first, Conv):
         raise DigitlabError("MLPClassifier has no convolutions: use to_keras(), or export to ONNX")
     check_activations(network, ACTIVATIONS, "MLPClassifier")
-    weights, biases = ([x.astype(float) for x in each] for each in (network.weights, network.biases))
+    weights, biases = (
+        [x.astype(float) for x in each] for each in (network.weights, network.biases)
+    )
     if not preparation.deskew:
         gain, offset = preparation.gain_and_offset
         weights[0], biases[0] = gain * weights[0], biases[0] + offset * weights[0].sum(axis=0)
@@ -31,7 +33,7 @@ def to_sklearn(network: Network) -> Any:
 
     model = MLPClassifier(tuple(map(len, biases[:-1])), ACTIVATIONS[str(first.activation)])
     with warnings.catch_warnings(action="ignore"):  # one step sets up all its attributes
-        model.partial_fit(np.zeros((len(classes), len(weights[0]))), classes, classes)
+        model.partial_fit(np.zeros((len(classes), len(weights[0]))), classes, classes=classes)
     del model._optimizer  # it holds the arrays that are replaced
     if len(classes) == 2:  # scikit-learn has one output for two classes: their difference
         weights[-1], biases[-1] = np.diff(weights[-1]), np.diff(biases[-1])

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from digitlab.data.dataset import Dataset
-from digitlab.data.files import is_picture
 from digitlab.data.images import DataWarning
 from digitlab.data.loading import load_data
+from digitlab.data.readers.folders import is_picture
 from digitlab.errors import DigitlabError
 from digitlab.model.config import OWN_FILE, Config
 from digitlab.model.layers import Conv, Dense

@@ -40,6 +40,16 @@ def class_accuracy(confusion: np.ndarray, classes: Sequence[object]) -> Figure:
     return figure
 
 
+def coverage(wrong_ranks: np.ndarray, images: int) -> Figure:
+    """`wrong_ranks` are the misread images' places, when all are ordered from the surest."""
+    axes = (figure := new_figure(8, 3.4)).subplots()
+    answered = np.arange(1, images + 1)
+    accuracy = 1 - np.searchsorted(np.sort(wrong_ranks), answered) / answered
+    axes.plot(100 * answered[images // 2 :] / images, 100 * accuracy[images // 2 :], color=BLUE)
+    axes.set(xlabel="coverage: images answered, the surest first (%)", ylabel="accuracy (%)")
+    return figure
+
+
 def _ticks(classes: Sequence[object]) -> tuple[range, list[str], dict]:
     places = range(0, len(classes), -(-len(classes) // 62))
     names = [str(classes[place])[:14] for place in places]

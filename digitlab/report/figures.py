@@ -45,6 +45,8 @@ def _of_winner(workspace: Workspace, run: Run) -> Iterator[tuple[str, Figure]]:
     if evaluation := StoredDetails(workspace).evaluation(run):
         yield "confusion", classes.confusion_matrix(evaluation["confusion"], network.classes)
         yield "classes", classes.class_accuracy(evaluation["confusion"], network.classes)
+        if (ranks := evaluation.get("wrong_ranks")) is not None:
+            yield "coverage", classes.coverage(ranks, evaluation["confusion"].sum())
         if len(evaluation["wrong"]):
             yield "mistakes", galleries.mistakes(network, evaluation)
     yield "filters" if run.config.conv else "weights", galleries.first_weights(network)

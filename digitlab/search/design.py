@@ -7,10 +7,9 @@ import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Self
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, distribution_to_json
 from optuna.pruners import BasePruner, MedianPruner
@@ -87,8 +86,11 @@ class Design:
         if (count := math.prod(map(len, axes))) > MOST_GROUPS:
             raise DigitlabError(f"vary gives {count:,} groups: the limit is {MOST_GROUPS:,}")
         rules: dict[Config, list[str]] = {}
+        available = len(dataset.training_rows())
         for combination in itertools.product(*axes):
             config = self.base.replace(**{name: value for name, value, _ in combination})
+            if "train_size" in self.vary and config.train_size:  # sizes past the data's are one
+                config = config.replace(train_size=min(config.train_size, available))
             known = rules.setdefault(config, [])
             known += [rule for _, _, rule in combination if rule and rule not in known]
         return [

@@ -40,7 +40,11 @@ def test_the_stored_network_computes_what_the_code_does(more, edit):
     ("old", "new", "place"),
     [
         ("a + sigmoid(z) * (1 - a)", "sigmoid(z)", "hidden layer 2 .*`slope`"),
-        ("super().loss(outputs, targets)", "(outputs - targets) ** 2", "output layer .*`output_delta`"),
+        (
+            "super().loss(outputs, targets)",
+            "(outputs - targets) ** 2",
+            "output layer .*`output_delta`",
+        ),
     ],
 )
 def test_the_gradient_check_names_the_layer_at_fault(old, new, place, edit):
@@ -56,7 +60,10 @@ def test_an_edit_takes_effect_at_once_and_never_mixes_with_earlier_runs(edit, wo
     edit("past, rate)  #", "past, rate / 100)  #")
     report = study.run(digits, name="s", workers=1)
     assert report.ranking.study.name == "s-2"
-    assert report.table().mean_validation_accuracy.min() < 0.5 < first.mean_validation_accuracy.min()
+    assert (
+        report.table().mean_validation_accuracy.min() < 0.5 < first.mean_validation_accuracy.min()
+    )
+    backends.own.SOURCES.clear()  # as in a new process
     assert command("rerun", first.run_id.drop("scratch").item()).refused("has been edited")
 
 
@@ -68,7 +75,9 @@ def test_its_model_is_registered_and_served_without_its_code(edit, workspace, di
     code = """import sys; sys.modules["digitlab"] = None
 import mlflow, numpy as np
 print(mlflow.pyfunc.load_model("models:/digits@champion").predict(np.load("x.npy")).tolist())"""
-    assert python("-c", code).out.strip() == str(load_network().predict(digits.test.pixels).tolist())
+    assert python("-c", code).out.strip() == str(
+        load_network().predict(digits.test.pixels).tolist()
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,7 +85,11 @@ print(mlflow.pyfunc.load_model("models:/digits@champion").predict(np.load("x.npy
     [
         ("class Trainer(", "class Other(", "needs a `class Trainer"),
         ("import numpy as np", "import numpy as", "can't be loaded.*line"),
-        ("return z * sigmoid(z)", "return z - 3 * z.mean(axis=1, keepdims=True) + z.max()", "sum alone"),
+        (
+            "return z * sigmoid(z)",
+            "return z - 3 * z.mean(axis=1, keepdims=True) + z.max()",
+            "sum alone",
+        ),
     ],
 )
 def test_a_file_that_cannot_work_is_explained(old, new, message, edit, digits):

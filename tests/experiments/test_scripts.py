@@ -12,7 +12,8 @@ FOLDER = ROOT / "experiments"
 def test_reproduce_reports_and_logs_every_recipe(workspace):
     outcome = script(FOLDER / "reproduce.py", "--quick")
     assert "runs on digits" in outcome.err
-    assert all(word in outcome.out for word in ("published", "exact match", "argmax"))
+    assert all(word in outcome.out for word in ("exact match", "argmax", "measured"))
+    assert "expected" not in outcome.out
     assert len(command("runs", "recipes", "--json").json) == 4
 
 
@@ -29,3 +30,9 @@ def test_the_benchmark_races_equals(workspace):
     accuracies = [float(x) for x in re.findall(r"([\d.]+)%", table)]
     assert len(accuracies) >= 3
     assert max(accuracies) - min(accuracies) < 0.5 < 50 < min(accuracies)
+
+
+@pytest.mark.xdist_group("backends")
+def test_the_benchmark_draws_shapes(workspace):
+    table = script(FOLDER / "benchmark.py", "shapes", "--data", "digits", "--count", 1).out
+    assert re.search(r"worst of 1 +[\d.]+x", table)

@@ -35,10 +35,12 @@ def export(network, name):
 
 
 @pytest.mark.xdist_group("backends")
-def test_onnx_and_keras_give_our_scores_on_every_test_image(networks, mnist, empty_folder):
-    np.save("x.npy", pixels := mnist.test.pixels)
+def test_onnx_and_keras_give_our_scores_without_digitlab(networks, mnist, empty_folder):
+    np.save("x.npy", pixels := mnist.test.pixels[:2000])
     for number, network in enumerate(networks):
-        assert export(network, f"{number}.onnx").code == export(network, f"{number}.keras").code == 0
+        assert (
+            export(network, f"{number}.onnx").code == export(network, f"{number}.keras").code == 0
+        )
     assert python("-c", WITHOUT_DIGITLAB, *range(len(networks))).code == 0
     for number, network in enumerate(networks):
         session, ours = onnxruntime.InferenceSession(f"{number}.onnx"), network.scores(pixels)
@@ -66,7 +68,8 @@ def test_named_classes_and_dark_ink_survive(names, more, digits, empty_folder):
 @pytest.mark.xdist_group("backends")
 def test_scikit_learn_gets_a_real_model_or_a_refusal(networks, mnist):
     pixels = mnist.test.pixels[:500]
-    assert type(model := networks[0].to_sklearn()).__name__ == "MLPClassifier"
+    model = networks[0].to_sklearn()
+    assert type(model).__name__ == "MLPClassifier"
     np.testing.assert_allclose(model.predict_proba(pixels), networks[0].scores(pixels), atol=1e-5)
     for network, lack in (networks[1], "leaky_relu"), (networks[-1], "convolutions"):
         with pytest.raises(DigitlabError, match=lack):

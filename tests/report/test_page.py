@@ -28,7 +28,7 @@ def test_the_page_stands_alone_and_fits(width, studied, page):
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert page.inner_text("h1") == "Is <b>this</b> small?"
     assert "The rule log2(in) gives 6 nodes" in page.inner_text(".answer")
-    assert page.evaluate("[...document.images].filter(x => x.naturalWidth).length") == 7
+    assert page.evaluate("[...document.images].filter(x => x.naturalWidth).length") == 8
     assert page.evaluate("document.documentElement.scrollWidth") == width
     table, frame = (page.locator(x).bounding_box()["width"] for x in ("table", ".scroll"))
     verdict = page.locator("tbody tr:last-child td").nth(2)

@@ -6,6 +6,8 @@ from tests.helpers import ROOT, script
 
 # A phrase that only an answer to the script's own question would hold.
 ANSWERS = {
+    "architecture": "With no convolution,",
+    "training_size": "from 100, ",
     "backends": "s with keras",
     "best_model": "Each tuning trial",
     "depth": "depth 3",

@@ -25,7 +25,7 @@ class Problem:
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         assert dataset.test
-        self.config = config
+        self.config, self.shape = config, dataset.image_shape
         start = initial_network(config, dataset, np.random.default_rng(config.seed).spawn(2)[0])
         train = dataset.train[dataset.training_rows(config.hold_out)]
         self.x, self.y, self.weights = start.preparation(train.pixels), train.labels, start.weights
@@ -79,31 +79,57 @@ def jax_scan(problem: Problem) -> Timing:
     return seconds, problem.accuracy(jax.nn.sigmoid(problem.test_x @ weights[0].T) @ weights[1].T)
 
 
-def sklearn_fit(problem: Problem) -> Timing:
-    model, started = _classifier(problem.config), time.perf_counter()
-    with warnings.catch_warnings(action="ignore"):
-        model.fit(problem.x, problem.y)
-    each = (time.perf_counter() - started) / model.n_iter_
-    return [each] * model.n_iter_, problem.accuracy(model.predict_proba(problem.test_x))
-
-
 def keras_fit(problem: Problem) -> Timing:
-    import digitlab.backends.keras  # noqa: F401  (it sets TensorFlow's threads for both sides)
+    from digitlab.backends.keras import keras  # which sets TensorFlow's threads for both sides
 
-    import keras  # isort: skip
+    config, images = problem.config, problem.x.reshape(-1, *problem.shape, 1)
+    model = keras.Sequential()
+    for channels in config.conv:
+        model.add(keras.layers.Conv2D(channels, config.kernel_size, activation="relu"))
+        model.add(keras.layers.MaxPooling2D(2))
+    model.add(keras.layers.Flatten())
+    for size in config.hidden:
+        model.add(keras.layers.Dense(size, "relu"))
+    model.add(keras.layers.Dense(problem.targets.shape[1], "softmax"))
+    model.compile(keras.optimizers.Adam(config.rate), "categorical_crossentropy")
+    few = slice(2 * config.batch_size + len(images) % config.batch_size)
+    model.fit(images[few], problem.targets[few], config.batch_size, verbose=0)  # traces the graph
+    started = time.perf_counter()
+    model.fit(images, problem.targets, config.batch_size, config.epochs, verbose=0)
+    seconds = (time.perf_counter() - started) / config.epochs
+    outputs = model.predict(problem.test_x.reshape(-1, *problem.shape, 1), 500, verbose=0)
+    return [seconds] * config.epochs, problem.accuracy(outputs)
 
+
+def torch_loop(problem: Problem, channels_last: bool) -> Timing:
+    import torch
+    from torch import nn
+
+    torch.set_num_threads(1)
+    torch.manual_seed(problem.config.seed)
     config = problem.config
-    layers = [keras.layers.Dense(size, config.activation) for size in config.hidden]
-    model = keras.Sequential([*layers, keras.layers.Dense(problem.targets.shape[1], "softmax")])
-    model.compile(keras.optimizers.SGD(config.rate, config.momentum), "categorical_crossentropy")
-    marks = [time.perf_counter()]
-    clock = keras.callbacks.LambdaCallback(
-        on_epoch_end=lambda *_: marks.append(time.perf_counter())
+    model: Any = nn.Sequential()
+    for before, after in pairwise((1, *config.conv)):
+        model.extend([nn.Conv2d(before, after, config.kernel_size), nn.MaxPool2d(2), nn.ReLU()])
+    model.append(nn.Flatten())
+    for weights in problem.weights[len(config.conv) :]:
+        model.extend([nn.Linear(*weights.shape), nn.ReLU()])
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    model = model[:-1].to(memory_format=layout)
+    x, test_x = (
+        torch.from_numpy(x).view(-1, 1, *problem.shape) for x in (problem.x, problem.test_x)
     )
-    # The first epoch also traces the graph, so one more is run and that one is left out.
-    model.fit(problem.x, problem.targets, config.batch_size, config.epochs + 1, 0, [clock])
-    seconds = [after - before for before, after in pairwise(marks[1:])]
-    return seconds, problem.accuracy(model(problem.test_x))
+    labels, seconds = torch.tensor(problem.y), []
+    optimizer = torch.optim.Adam(model.parameters(), config.rate)
+    for _ in range(config.epochs):
+        started = time.perf_counter()
+        for batch in torch.randperm(len(x)).split(config.batch_size):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(x[batch]), labels[batch]).backward()
+            optimizer.step()
+        seconds.append(time.perf_counter() - started)
+    with torch.no_grad():
+        return seconds, problem.accuracy(torch.cat([model(part) for part in test_x.split(500)]))
 
 
 def handwritten_study(
