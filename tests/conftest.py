@@ -7,6 +7,7 @@ import pytest
 from filelock import FileLock
 from playwright.sync_api import sync_playwright
 
+import digitlab.tracking  # noqa: F401  (it turns MLflow's telemetry off, before any test loads it)
 from digitlab import load_data
 from digitlab.tracking.workspace import Workspace
 from tests.helpers import SMALL_STUDY, command, need

@@ -3,9 +3,11 @@
 from collections import Counter
 
 import optuna
+from mlflow import MlflowClient
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from digitlab.tracking.workspace import Workspace, all_pages
+from tests.helpers import python
 
 
 def mlflow_runs(name, view=1):
@@ -18,8 +20,21 @@ def children(name):
     return [run for run in mlflow_runs(name) if "mlflow.parentRunId" in run.data.tags]
 
 
+def parents(name):
+    return [run for run in mlflow_runs(name) if run.data.tags.get("role") == "study"]
+
+
 def finished(name):
     return {run.info.run_id for run in children(name) if run.info.status == "FINISHED"}
+
+
+def collect_garbage(root, *experiments):
+    """Delete experiments and run `mlflow gc` in a workspace, with no help from digitlab."""
+    client = MlflowClient(uri := f"sqlite:///{root / 'mlflow.db'}")
+    for name in experiments:
+        client.delete_experiment(client.get_experiment_by_name(name).experiment_id)
+    gc = "-m", "mlflow", "gc", "--backend-store-uri", uri, "--tracking-uri", uri
+    assert python(*gc, cwd=root).code == 0
 
 
 def optuna_trials(name, storage=None):

@@ -4,7 +4,10 @@ The archive holds two studies, two single runs, a champion and that champion's t
 made on another path, and its reports were left out. Never make it again with newer code.
 """
 
+import shutil
+import sqlite3
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +16,10 @@ from optuna.distributions import FloatDistribution
 
 from digitlab import Config, Study, predict
 from digitlab.search.rules import log2_inputs
-from tests.helpers import command
-from tests.stores import children, finished
+from digitlab.tracking.database import PATH_COLUMNS
+from digitlab.tracking.workspace import Workspace
+from tests.helpers import command, contents
+from tests.stores import children, collect_garbage, finished, parents
 
 
 @pytest.fixture
@@ -58,3 +63,31 @@ def test_its_script_resumes_the_same_study(released, digits):
     report = study.run(digits, name="small", trials=3, seeds=4, workers=1)
     assert report.ranking.study.name == "small"
     assert before < finished("small")
+
+
+def test_once_opened_a_copy_of_it_is_safe(released, tmp_path):
+    with closing(sqlite3.connect("mlflow.db")) as database, database:  # as if it was made here
+        for table, column in (*PATH_COLUMNS, ("digitlab", "artifacts")):
+            new = f"replace({column}, 'file:///tmp/lab', ?)"
+            database.execute(f"UPDATE {table} SET {column} = {new}", [released.as_uri()])
+    command("runs")
+    before = contents(released)
+    collect_garbage(copy := shutil.copytree(released, tmp_path / "copy"), "small")
+    assert contents(released) == before
+    assert len(contents(copy)) < len(before)
+
+
+def test_its_description_is_kept_and_its_study_found_under_a_new_name(released):
+    client, [parent] = Workspace().client, parents("small")
+    client.set_tag(parent.info.run_id, "mlflow.note.content", "An old answer.\n\nMy note.")
+    client.rename_experiment(parent.info.experiment_id, "renamed")
+    answer = command("report", "small", "--json").json["findings"][0]
+    note = parents("renamed")[0].data.tags["mlflow.note.content"]
+    assert note.startswith(answer)
+    assert note.endswith("**Earlier description**\n\nAn old answer.\n\nMy note.")
+
+
+def test_its_champion_meets_a_new_model_under_the_same_name(released):
+    run_id = command("train", "--data", "digits", "--epochs", 60, "--json").json["run_id"]
+    done = command("register", run_id, "--json").json
+    assert (done["name"], done["version"], done["champion"]) == ("digits", 2, True)

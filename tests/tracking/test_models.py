@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from digitlab.tracking.loading import load_network
+from digitlab.tracking.loading import load_network, run_of
 from digitlab.tracking.workspace import Workspace
 from tests.helpers import ROOT, answers, background, command, free_port, python, until
 
@@ -68,8 +68,21 @@ def test_every_kind_of_uri_finds_the_model(champion, monkeypatch):
     mlflow.register_model(model.model_uri, "by hand")  # as the UI does
     folder = next(champion.glob("mlruns/**/MLmodel")).parent
     uris = "models:/by hand/1", "models:/mnist/latest", f"runs:/{run['run_id']}/model", str(folder)
-    for uri in *uris, model.model_uri:
+    for uri in *uris, model.model_uri, run["run_id"]:
         assert np.array_equal(load_network(uri).weights[0], load_network().weights[0])
+        assert run_of(uri).id == run["run_id"]
+
+
+def test_a_file_or_a_folder_loads_without_mlflow(champion):
+    weights = next(champion.glob("mlruns/**/network.npz"))
+    code = """import sys; sys.modules["mlflow"] = None
+from digitlab.tracking.loading import load_network
+print([len(load_network(x).classes) for x in sys.argv[1:]])"""
+    assert python("-c", code, weights, weights.parent).out == "[10, 10]\n"
+    np.savez("other.npz", x=[1])
+    Path("cut.npz").write_bytes(weights.read_bytes()[:1000])
+    for name in "other.npz", "cut.npz":
+        assert command("predict", "x.png", "--model", name).refused(name, "model")
 
 
 @pytest.mark.parametrize("uri", ["models:/mnist/9", "models:/other@champion", "nowhere", "."])

@@ -1,9 +1,13 @@
+import json
+
 import numpy as np
 
-from digitlab.tracking.loading import load_network
+from digitlab import train_evaluate
+from digitlab.tracking.loading import choose_model, load_network, run_of
 from digitlab.tracking.registry import list_versions
 from digitlab.tracking.workspace import Workspace
-from tests.helpers import command
+from tests.helpers import SMALL_STUDY, command
+from tests.stores import children
 
 
 def train(*options):
@@ -37,15 +41,91 @@ def test_the_alias_moves_only_to_a_model_that_is_no_worse(workspace):
     assert [x.run_id for x in list_versions(Workspace()) if x.is_champion] == [poor]
 
 
-def test_a_model_without_the_same_validation_data_needs_force(workspace):
-    register(train("--hidden", 2, "--epochs", 1))
-    for options in ["--no-hold-out"], ["--transpose"]:
-        assert "share no validation data" in register(train(*options))["reason"]
+def test_a_champion_without_validation_accuracy_yields_only_to_a_better_model(workspace):
+    poor, fair = train("--hidden", 2, "--epochs", 1, "--no-hold-out"), train("--epochs", 2)
+    strong = train("--epochs", 30, "--no-hold-out")
+    assert register(poor)["champion"]
+    assert register(fair)["champion"]
+    assert "no validation accuracy" in register(strong)["reason"]
+    assert register(strong, "--force")["champion"]
+    assert not register(fair)["champion"]
 
 
-def test_smallest_takes_the_smallest_that_is_not_clearly_worse(studied):
-    rows = [row for row in command("runs", "small", "--json").json if "worse" not in row["verdict"]]
-    assert register("--smallest")["run_id"] == min(rows, key=lambda x: x["parameters"])["run_id"]
+def test_other_data_of_the_same_name_gets_a_model_of_its_own(workspace):
+    runs = train(), train("--transpose"), train("--seed", 1), train("--transpose", "--seed", 1)
+    found = [(done["name"], done["version"]) for done in map(register, runs)]
+    assert found == [("digits", 1), ("digits-2", 1), ("digits", 2), ("digits-2", 2)]
+
+
+def test_a_champion_registered_by_hand_is_like_any_other(workspace, monkeypatch):
+    client, first, second = Workspace().client, train(), train("--seed", 1)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Workspace().uri)
+
+    def by_hand(run_id, name):
+        client.create_registered_model(name)
+        client.create_model_version(name, f"models:/{client.get_run(run_id).data.tags['model_id']}")
+        client.set_registered_model_alias(name, "champion", "1")
+
+    by_hand(first, "mine")
+    assert choose_model().remark == "Using models:/mine@champion (version 1)."
+    done = register(first)
+    assert (done["name"], done["champion"], len(list_versions(Workspace()))) == ("mine", True, 1)
+    assert client.get_model_version("mine", "1").tags["test_accuracy"] == str(done["test_accuracy"])
+
+    register(train("--seed", 2))
+    by_hand(second, "newer")
+    assert "models:/newer/1, registered by hand, has test" in command("register", first).out
+    choice = choose_model()
+    assert choice.uri == "models:/newer/1"
+    assert "models:/digits@champion, models:/mine@champion" in choice.remark
+
+
+def test_handwriting_is_read_by_a_model_of_mnist_where_there_is_one(champion):
+    register(train())
+    assert choose_model().uri == "models:/mnist/1"
+    assert "models:/digits@champion" in choose_model().remark
+
+
+def test_the_models_tab_can_pick_the_best(studied):
+    done, client = register(), Workspace().client
+    order = [{"field_name": "metrics.validation_accuracy", "ascending": False}]
+    models = client.search_logged_models(["1"], order_by=order)
+    best = max(run.data.metrics["validation_accuracy"] for run in children("small"))
+    assert client.get_run(models[0].source_run_id).data.metrics["validation_accuracy"] == best
+    [model] = [x for x in models if x.source_run_id == done["run_id"]]
+    assert model.name == f"hidden={model.params['hidden']} seed {model.params['seed']}"
+    assert {x.key: x.value for x in model.metrics}["test_accuracy"] == done["test_accuracy"]
+    assert json.loads(model.tags["mlflow.modelVersions"]) == [{"name": "digits", "version": 1}]
+
+
+def test_a_refit_learns_from_all_images_and_needs_no_force(studied, digits):
+    winner, refit = register(), register("--refit")
+    assert (refit["version"], refit["champion"], refit["refit_of"]) == (2, True, winner["run_id"])
+    assert refit["validation_accuracy"] is None
+    old, new = (run_of(x["run_id"]) for x in (winner, refit))
+    assert new.config == old.config.replace(hold_out=False, epochs=old.best_epoch)
+    expected = train_evaluate(new.config, digits, test=True)
+    assert refit["test_accuracy"] == expected.test_accuracy
+    assert load_network().temperature == load_network(old.id).temperature != 1
+
+    assert register("--refit")["run_id"] == refit["run_id"]
+    assert not register()["champion"]
+    assert command("register", new.id, "--refit").refused("held no images out")
+    assert register(train("--epochs", 60, "--hidden", 300, "--batch-size", 16))["champion"]
+
+
+def test_test_images_among_the_training_images_are_stated(workspace):
+    command("data", "digits", "--export", "d.csv")
+    run_id = train("--data", "d_train.csv", "--test-data", "d_train.csv")
+    assert "(1,541 test images are also training images)" in command("register", run_id).out
+
+
+def test_smallest_takes_the_one_that_the_report_recommends(studied):
+    SMALL_STUDY.run("digits", name="small", tolerance=10, workers=1)
+    report = command("report", "--json").json
+    assert (
+        register("--smallest")["run_id"] == report["smallest"]["run_id"] != report["best"]["run_id"]
+    )
 
 
 def test_moved_data_can_be_pointed_to(workspace):

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -13,18 +14,63 @@ from mlflow.store.db import utils as schema
 from digitlab.tracking import database
 from digitlab.tracking.workspace import Workspace
 from tests.helpers import SMALL_STUDY, Outcome, command, contents, need, python
-from tests.stores import assert_whole, children, finished, mlflow_runs
+from tests.stores import assert_whole, collect_garbage
 
 TRAIN = "train", "--data", "digits", "--epochs", 2, "--json"
 
 
-def test_the_root_is_the_nearest_folder_with_mlruns(studied, tmp_path, monkeypatch):
+def test_the_root_is_the_nearest_marked_folder(studied, tmp_path, monkeypatch):
     monkeypatch.delenv("DIGITLAB_WORKSPACE")
     (inner := studied / "a" / "b").mkdir(parents=True)
     monkeypatch.chdir(inner)
     assert Workspace().root == studied
     monkeypatch.chdir(tmp_path)
     assert Workspace(near=inner).root == studied
+
+
+def test_another_projects_store_is_never_adopted(workspace, monkeypatch):
+    monkeypatch.delenv("DIGITLAB_WORKSPACE")
+    (workspace / "mlruns" / "workspace.json").unlink()
+    before = contents(workspace)
+    assert command("runs", "--json").json == []
+    assert command(*TRAIN).refused("another project's MLflow store")
+    assert command("init", ".").refused("another project's MLflow store")
+    assert contents(workspace) == before
+    (inner := workspace / "inner").mkdir()
+    monkeypatch.chdir(inner)
+    assert Workspace().root == inner
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "runs",
+        "runs x",
+        "predict x.png",
+        "draw",
+        "ui",
+        "clean",
+        "register",
+        "report",
+        "rerun " + "f" * 32,
+    ],
+)
+def test_reading_creates_nothing(words, empty_folder, monkeypatch):
+    monkeypatch.delenv("DIGITLAB_WORKSPACE")
+    outcome = command(*words.split())
+    assert re.search("yet|nothing", outcome.out + outcome.err)
+    assert not list(empty_folder.iterdir())
+
+
+def test_plain_mlflow_in_a_copy_spares_the_original(studied, tmp_path):
+    client = Workspace().client
+    theirs = client.create_run(client.create_experiment("by hand", str(studied / "mlruns" / "7")))
+    client.log_text(theirs.info.run_id, "mine", "note.txt")
+    command("register")
+    before, copy = contents(studied), shutil.copytree(studied, tmp_path / "copy")
+    collect_garbage(copy, "small", "by hand")
+    assert contents(studied) == before
+    assert not [*copy.rglob("evaluation.npz"), *copy.rglob("note.txt")]
 
 
 @pytest.mark.parametrize("place", ["my lab 手写数字", "100%20 sure #1?"])
@@ -96,33 +142,6 @@ def test_a_read_only_workspace_can_be_read_and_refuses_training(studied):
     assert Outcome(train.returncode, "", train.stderr).refused("Permission denied")
     assert "epoch 1" not in train.stderr
     assert contents(studied) == before
-
-
-def test_deleted_runs_break_nothing(studied, digits):
-    client, best = Workspace().client, command("report", "--json").json["best"]["run_id"]
-    [parent] = {run.info.run_id for run in mlflow_runs("small")} - finished("small")
-    trial = next(run.info.run_id for run in children("small") if run.data.tags["phase"] == "tune")
-    for run_id in best, parent, trial:
-        client.delete_run(run_id)
-    assert command("report", "--json").json["best"]["run_id"] != best
-    assert command("register", best).refused("deleted")
-    assert command("register", "--json").json["champion"]
-    SMALL_STUDY.run(digits, name="small", workers=1)
-    assert len(finished("small")) >= 18
-
-
-def test_a_deleted_experiment_breaks_nothing(studied, digits, capsys):
-    command(*TRAIN)
-    command("register")
-    client = Workspace().client
-    for name in "small", "train":
-        client.delete_experiment(client.get_experiment_by_name(name).experiment_id)
-    assert command("report").refused("no study yet")
-    assert command(*TRAIN).code == 0
-    report = SMALL_STUDY.run(digits, name="small", trials=1, seeds=1, workers=1)
-    assert report.ranking.study.name == "small-2"
-    assert "small was deleted" in capsys.readouterr().err
-    assert command("register", "--json").json["version"] == 2
 
 
 def test_nothing_connects_to_another_machine(workspace):
