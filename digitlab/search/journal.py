@@ -22,7 +22,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from digitlab.analysis.ranking import Ranking
 from digitlab.analysis.records import Run, shown
 from digitlab.data.dataset import Dataset
-from digitlab.errors import DigitlabError, first_line
+from digitlab.errors import address_error, first_line
 from digitlab.model.config import Config
 from digitlab.search.design import Design
 from digitlab.tracking.studies import OpenStudy
@@ -131,7 +131,9 @@ def _translate_errors(address: str | None) -> Iterator[None]:
     try:
         yield
     except ImportError:
-        raise DigitlabError(f"{address} needs a driver: install digitlab[cluster]") from None
+        message = f"{address} needs a driver: install digitlab[cluster]"
+        raise address_error(address or "", message) from None
     except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
         cause = first_line(error.__cause__ or error)
-        raise DigitlabError(f"the storage at {address} can't be used: {cause}") from None
+        message = f"the storage at {address} can't be used: {cause}"
+        raise address_error(address or "", message) from None

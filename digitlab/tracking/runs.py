@@ -109,11 +109,13 @@ class Recorder:
     def _save_evaluation(self, path: Path, metrics: Metrics) -> None:
         """What a report needs of the validation images, so that it can do without the data."""
         wrong = np.flatnonzero(metrics.predicted != metrics.labels)
-        worst = wrong[np.argsort(-metrics.confidence[wrong], kind="stable")[:MISTAKES_KEPT]]
+        ranks = np.argsort(np.argsort(-metrics.confidence, kind="stable"))[wrong]  # 0 is the surest
+        worst = wrong[np.argsort(ranks)[:MISTAKES_KEPT]]
         np.savez_compressed(
             path,
             confusion=metrics.confusion,
             wrong=wrong,
+            wrong_ranks=ranks,
             worst_pixels=self.dataset.validation.pixels[worst],
             worst_labels=metrics.labels[worst],
             worst_predicted=metrics.predicted[worst],

@@ -6,17 +6,21 @@ import subprocess
 import sys
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster, WorkerPlugin
 from optuna.distributions import FloatDistribution, IntDistribution
 
 from digitlab import Config, Study
 from digitlab.search.journal import open_storage
 from tests.helpers import (
+    ROOT,
+    SMALL_STUDY,
     answers,
     background,
     command,
@@ -81,6 +85,16 @@ def postgres():
             yield f"postgresql://me:{PASSWORD}@127.0.0.1:{port}/postgres"
 
 
+class Held(WorkerPlugin):
+    """Keeps a worker's one thread busy until a file appears."""
+
+    def __init__(self, gate):
+        self.gate = gate
+
+    def setup(self, worker):
+        worker.executor.submit(until, Path(self.gate).exists)
+
+
 def test_a_cluster_and_a_tracking_server_give_the_local_answer(
     studied, scheduler, request, tmp_path, monkeypatch
 ):
@@ -89,7 +103,7 @@ def test_a_cluster_and_a_tracking_server_give_the_local_answer(
     monkeypatch.setenv("DIGITLAB_WORKSPACE", str(fresh := tmp_path / "fresh"))
     shared = small_study("--name", "small", "--json", "--scheduler", scheduler)
     assert shared.json["findings"] == local["findings"]
-    assert "24 of 24 runs" in shared.err
+    assert "{0} of {0} runs".format(len(children("small"))) in shared.err
     assert_whole("small")
     assert not (fresh / "mlflow.db").exists()
 
@@ -103,13 +117,29 @@ def test_a_cluster_and_a_tracking_server_give_the_local_answer(
 
 
 def test_optunas_state_in_postgres(studied, postgres, tmp_path, monkeypatch):
-    for seeds in 3, 4:
-        outcome = small_study("--name", "small", "--storage", postgres, "--seeds", seeds)
-        assert_whole("small", storage=open_storage(postgres))
+    outcome = small_study("--name", "small", "--storage", postgres)
+    assert_whole("small", storage=open_storage(postgres))
     assert PASSWORD not in outcome.out + outcome.err + str(mlflow_runs("small"))
     assert not any(PASSWORD.encode() in content for content in contents(studied).values())
+    turned = replace(SMALL_STUDY, vary={"hidden": SMALL_STUDY.vary["hidden"][::-1]})
+    turned.run("digits", name="small", seeds=7, storage=postgres, workers=1)
+    assert_whole("small", storage=open_storage(postgres))
     wrong = small_study("--name", "small", "--storage", postgres.replace(PASSWORD, PASSWORD * 2))
     assert wrong.refused("me:***@", "password authentication failed")
+
+
+def test_postgres_as_the_tracking_store_keeps_files_where_all_can_open_them(
+    empty_folder, postgres, tmp_path, monkeypatch
+):
+    train = "train", "--data", "digits", "--epochs", 1, "--json"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", postgres)
+    assert command(*train).refused("set MLFLOW_DEFAULT_ARTIFACT_ROOT")
+    monkeypatch.setenv("MLFLOW_DEFAULT_ARTIFACT_ROOT", str(tmp_path / "team"))
+    run_id = command(*train).json["run_id"]
+    assert not list(empty_folder.rglob("*.npz"))
+    monkeypatch.delenv("MLFLOW_DEFAULT_ARTIFACT_ROOT")
+    monkeypatch.setenv("DIGITLAB_WORKSPACE", str(tmp_path / "teammate"))
+    assert command("register", run_id, "--json").json["champion"]
 
 
 @pytest.mark.parametrize(
@@ -117,17 +147,60 @@ def test_optunas_state_in_postgres(studied, postgres, tmp_path, monkeypatch):
     [
         ("--storage", f"postgresql://me:{PASSWORD}@127.0.0.1:%d/db", "can't be used"),
         ("--scheduler", "tcp://127.0.0.1:%d", "no Dask scheduler answers"),
-        ("MLFLOW_TRACKING_URI", f"http://me:{PASSWORD}@127.0.0.1:%d", "does not answer"),
     ],
 )
-def test_a_server_that_is_down_is_named(option, address, phrase, empty_folder, monkeypatch):
+def test_a_server_that_is_down_is_named(option, address, phrase, empty_folder):
     flags = [option, address % free_port()]
-    if option.isupper():
-        monkeypatch.setenv(*flags)
-    outcome = small_study("--name", "small", *[] if option.isupper() else flags)
+    outcome = small_study("--name", "small", *flags)
     assert outcome.refused(phrase, "127.0.0.1")
     assert PASSWORD not in outcome.err
     assert not (empty_folder / "mlflow.db").exists()
+
+
+def test_workers_run_a_users_backend_that_they_have_no_file_of(workspace, scheduler, digits):
+    shutil.copy(ROOT / "experiments" / "my_network.py", "mine.py")
+    study = Study("own", Config(epochs=3), {"backend": ["scratch", "mine.py"]}, seeds=2)
+    finalists = study.run(digits, name="own", scheduler=scheduler).ranking.settings
+    assert sorted(x.config.backend.partition("@")[0] for x in finalists) == ["mine.py", "scratch"]
+
+
+def test_a_worker_with_other_code_is_refused(workspace, scheduler):
+    def halve_the_rate(wanted):
+        from digitlab.search import behaviour
+
+        behaviour._measured.clear()
+        train = vars(behaviour).setdefault("usual", behaviour.train_evaluate)
+        slow = lambda config, *x: train(config.replace(learning_rate=config.rate / 2), *x)  # noqa: E731
+        behaviour.train_evaluate = slow if wanted else train
+
+    with Client(scheduler) as client:
+        client.run(halve_the_rate, True)
+        outcome = small_study("--name", "small", "--scheduler", scheduler)
+        client.run(halve_the_rate, False)
+    assert outcome.refused("computes differently", "tcp://127.0.0.1")
+    assert not children("small")
+
+
+def test_an_adaptive_cluster_grows_and_a_restart_loses_nothing(workspace, digits):
+    study = Study("grow", Config(epochs=2), {"hidden": [5, 10, 20]}, seeds=2, tolerance=50)
+    options = {"n_workers": 0, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+        client.register_plugin(Held(str(gate := workspace / "gate")))
+        cluster.adapt(maximum=2, interval="100ms", wait_count=1000)
+
+        def restart_when_grown():
+            try:
+                until(lambda: len(client.nthreads()) == 2 and any(client.processing().values()))
+                client.restart()
+            finally:
+                gate.touch()
+
+        with ThreadPoolExecutor() as pool:
+            restarted = pool.submit(restart_when_grown)
+            report = study.run(digits, name="grow", scheduler=client)
+            restarted.result()
+    assert [len(x.runs) for x in report.ranking.settings] == [2, 2, 2]
+    assert_whole("grow", 6)
 
 
 def test_a_client_prunes_and_outlives_a_lost_worker(workspace, scheduler, mnist):

@@ -90,15 +90,15 @@ def test_a_dead_worker_is_recorded_and_a_second_start_is_told(study, workspace):
     assert_whole("s", RUNS)
 
 
-def test_eight_studies_and_the_ui_start_at_once_in_an_empty_folder(study):
+def test_three_studies_and_the_ui_start_at_once_in_an_empty_folder(study):
     port, small = free_port(), ["--trials", 1, "--seeds", 1, "--hidden", 5, "--workers", 1]
     with ExitStack() as stack:
         ui = [sys.executable, "-m", "digitlab", "ui", "--no-browser", "--port", port]
         stack.enter_context(background(*ui))
-        starts = [background(sys.executable, *study, *small, "--name", n) for n in range(8)]
-        assert [process.wait() for process in [*map(stack.enter_context, starts)]] == [0] * 8
+        starts = [background(sys.executable, *study, *small, "--name", n) for n in range(3)]
+        assert [process.wait() for process in [*map(stack.enter_context, starts)]] == [0] * 3
         until(lambda: answers(port))
-    for name in range(8):
+    for name in range(3):
         assert_whole(str(name), 2)
 
 

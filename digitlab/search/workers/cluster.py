@@ -13,7 +13,7 @@ from typing import Any
 from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 
 from digitlab.data.dataset import Dataset
-from digitlab.errors import DigitlabError, first_line
+from digitlab.errors import DigitlabError, address_error, first_line
 from digitlab.search.workers import OTHER_CODE, Order, Outcome, Workers, attempt
 from digitlab.training.loop import Failure
 
@@ -25,9 +25,8 @@ def connect(address: str) -> Client:
     try:
         return Client(address, timeout=5, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise DigitlabError(
-            f"no Dask scheduler answers at {address}: {first_line(error)}"
-        ) from None
+        message = f"no Dask scheduler answers at {address}: {first_line(error)}"
+        raise address_error(address, message) from None
 
 
 class Images(WorkerPlugin):
