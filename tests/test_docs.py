@@ -22,6 +22,8 @@ ELSEWHERE = re.compile(
     r"|dask |export |.* --(scheduler|storage) |from dask_jobqueue|python experiments/benchmark"
 )
 QUICK_FORMS = {
+    "python studies/mine": "--data digits --seeds 1 --workers 1",
+    "digitlab train --start-from": "--epochs 1",
     "python studies/": "--quick --hidden 20 --trials 1 --seeds 2 --workers 1",
     "python experiments/reproduce.py sklearn_bitmaps": "--quick",
     "python experiments/reproduce.py": "scratch_textbook --quick",
@@ -45,6 +47,11 @@ def users_files(champion, mnist):
     write("7").convert("RGB").save("photo.jpg")
     Path("scans").mkdir()
     write("4").save("scans/4_mine.png")
+    Path("my-pictures").mkdir()
+    for number in range(12):
+        write(str(number % 3)).rotate(number, fillcolor="white").save(
+            f"my-pictures/{number % 3}_{number}.png"
+        )
     small = replace(mnist, train=mnist.train[:600], test=mnist.test[:100])
     export(small, Path("fashion-mnist"))
     export(small, Path("small.csv"))[1].rename("test.csv")
@@ -70,8 +77,8 @@ def test_examples_run(manual, users_files):
         if language == "sh":
             outcome = run_command(example)
             assert outcome.code == 0, (example, outcome.err)
-        elif "study.main()" in example:
-            Path("studies/my_rule.py").write_text(example, "utf-8")
+        elif file := re.match(r"# (\S+\.py)\n", example):
+            Path(file[1]).write_text(example, "utf-8")
         else:
             exec(example, notebook)
 

@@ -1,9 +1,10 @@
 """The look that all figures share. No pyplot, so a notebook's own plots are left alone."""
 
+import functools
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import matplotlib
@@ -24,11 +25,20 @@ WIDE_FONTS = re.compile(
 )
 
 
+@functools.cache
+def wide_fonts() -> list[str]:
+    """Matplotlib lists the fonts once and for all, so those installed since are added here."""
+    manager = font_manager.fontManager
+    for path in {*font_manager.findSystemFonts()} - {font.fname for font in manager.ttflist}:
+        with suppress(OSError, RuntimeError):  # a kind of font that it can't use
+            manager.addfont(path)
+    return sorted({font.name for font in manager.ttflist if WIDE_FONTS.search(font.name)})[:3]
+
+
 @contextmanager
 def styled() -> Iterator[None]:
-    installed = sorted({font.name for font in font_manager.fontManager.ttflist})
     style = {
-        "font.family": ["DejaVu Sans", *filter(WIDE_FONTS.search, installed)][:4],
+        "font.family": ["DejaVu Sans", *wide_fonts()],
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.axisbelow": True,

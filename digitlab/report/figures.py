@@ -1,6 +1,7 @@
 """Which figures a study's report has."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
@@ -16,37 +17,110 @@ from digitlab.tracking.workspace import Workspace
 FEWEST_FOR_IMPORTANCE, MOST_FOR_IMPORTANCE = 10, 200  # complete trials
 
 
+class Panel(NamedTuple):
+    name: str
+    section: str  # of page.html
+    figure: Figure
+    caption: str
+
+
 @styled()
-def draw_figures(workspace: Workspace, ranking: Ranking) -> dict[str, Figure]:
-    return dict([*_of_study(ranking), *_of_winner(workspace, ranking.best.best_run)])
+def draw_figures(workspace: Workspace, ranking: Ranking) -> list[Panel]:
+    return [*_of_study(ranking), *_of_winner(workspace, ranking.best.best_run)]
 
 
-def _of_study(ranking: Ranking) -> Iterator[tuple[str, Figure]]:
-    yield "accuracy", comparisons.accuracy(ranking)
+def _of_study(ranking: Ranking) -> Iterator[Panel]:
+    yield Panel(
+        "accuracy",
+        "answer",
+        comparisons.accuracy(ranking),
+        "Mean validation accuracy over fresh seeds, with 95% intervals. Where the table "
+        "gives the range of the seeds, so does the bar.",
+    )
     sizes = sorted({run.parameters for run in ranking.runs})
     if len(sizes) > 2 and sizes[-1] > 1.1 * sizes[0]:
-        yield "pareto", comparisons.pareto(ranking)
-    yield "curves", comparisons.curves(ranking)
+        yield Panel(
+            "pareto",
+            "results",
+            comparisons.pareto(ranking),
+            "Accuracy against size and against training time. No cheaper finalist has a "
+            "higher mean than one on the Pareto front.",
+        )
+    yield Panel(
+        "curves",
+        "results",
+        comparisons.curves(ranking),
+        "Learning curves, as means over seeds: solid on validation images, dashed on "
+        "training images. Bands span the seeds.",
+    )
     # Among varied groups, importance would only mirror the values that were chosen to compare.
     if ranking.trials and not ranking.varied:
-        yield "search", comparisons.search_history(ranking)
+        yield Panel(
+            "search",
+            "search",
+            comparisons.search_history(ranking),
+            "Each tuning trial, on one seed. The best of these owes something to luck, so "
+            "finalists are repeated.",
+        )
         complete = sorted((x for x in ranking.trials if x.score), key=lambda x: x.score or 0)
         spread = complete[:: len(complete) // MOST_FOR_IMPORTANCE + 1]
         differ = len({run.score for run in spread}) > 2
         if len(ranking.tuned) > 1 and len(spread) >= FEWEST_FOR_IMPORTANCE and differ:
-            yield "importance", comparisons.importance(importances(ranking, spread))
+            yield Panel(
+                "importance",
+                "search",
+                comparisons.importance(importances(ranking, spread)),
+                "Which settings mattered among the complete trials, by fANOVA. It is a rough "
+                "guide, and depends on the ranges searched.",
+            )
 
 
-def _of_winner(workspace: Workspace, run: Run) -> Iterator[tuple[str, Figure]]:
+def _of_winner(workspace: Workspace, run: Run) -> Iterator[Panel]:
     try:
         network = network_of(workspace, run)
     except DigitlabError:  # a user has deleted the model
         return
     if evaluation := StoredDetails(workspace).evaluation(run):
-        yield "confusion", classes.confusion_matrix(evaluation["confusion"], network.classes)
-        yield "classes", classes.class_accuracy(evaluation["confusion"], network.classes)
+        yield Panel(
+            "confusion",
+            "pair",
+            classes.confusion_matrix(evaluation["confusion"], network.classes),
+            "Confusion matrix on the validation images. Mistakes are shaded.",
+        )
+        yield Panel(
+            "classes",
+            "pair",
+            classes.class_accuracy(evaluation["confusion"], network.classes),
+            "Accuracy for each class, with Wilson's 95% interval.",
+        )
         if (ranks := evaluation.get("wrong_ranks")) is not None:
-            yield "coverage", classes.coverage(ranks, evaluation["confusion"].sum())
+            yield Panel(
+                "coverage",
+                "winner",
+                classes.coverage(ranks, evaluation["confusion"].sum()),
+                "Accuracy against coverage: what is gained by leaving the least confident images "
+                "to a person.",
+            )
         if len(evaluation["wrong"]):
-            yield "mistakes", galleries.mistakes(network, evaluation)
-    yield "filters" if run.config.conv else "weights", galleries.first_weights(network)
+            yield Panel(
+                "mistakes",
+                "winner",
+                galleries.mistakes(network, evaluation),
+                "Its most confident mistakes.",
+            )
+    if run.config.conv:
+        yield Panel(
+            "filters",
+            "winner",
+            galleries.first_weights(network),
+            "The filters of its first convolution. Ink on red excites a channel, and ink on "
+            "blue calms it.",
+        )
+    else:
+        yield Panel(
+            "weights",
+            "winner",
+            galleries.first_weights(network),
+            "The weights of its strongest first-layer nodes. Ink on red excites a node, and "
+            "ink on blue calms it.",
+        )

@@ -3,6 +3,7 @@
 import base64
 import html
 import tempfile
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +22,7 @@ from digitlab.data.atomic import atomic_write
 from digitlab.data.loading import load_data
 from digitlab.report import handout
 from digitlab.report.canvas import save
-from digitlab.report.figures import draw_figures
+from digitlab.report.figures import Panel, draw_figures
 from digitlab.report.testing import TestResults, open_test_set
 from digitlab.search.journal import as_optuna_study
 from digitlab.tracking.runs import load_ranking
@@ -108,13 +109,14 @@ def write_report(
     ranking = load_ranking(workspace, study)
     path = workspace.study_folder(study.name) / "report.html"
     answer, warnings = findings(ranking), cautions(ranking) + (test.cautions() if test else [])
-    report = Report(ranking, answer, warnings, path, draw_figures(workspace, ranking), test)
+    panels = draw_figures(workspace, ranking)
+    report = Report(ranking, answer, warnings, path, {x.name: x.figure for x in panels}, test)
     with tempfile.TemporaryDirectory() as temporary:
         folder, pictures = Path(temporary), {}
         for name, figure in report.figures.items():
             save(figure, picture := folder / f"{name}.png")
             pictures[name] = base64.b64encode(picture.read_bytes()).decode()
-        page = _render(report, pictures).encode()
+        page = _render(report, panels, pictures).encode()
         with atomic_write(path) as file:
             file.write(page)
         (folder / path.name).write_bytes(page)
@@ -125,7 +127,10 @@ def write_report(
     return report
 
 
-def _render(report: Report, pictures: dict[str, str]) -> str:
+def _render(report: Report, panels: list[Panel], pictures: dict[str, str]) -> str:
+    sections = defaultdict(list)
+    for panel in panels:
+        sections[panel.section].append(panel)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, ""), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -134,5 +139,6 @@ def _render(report: Report, pictures: dict[str, str]) -> str:
         study=report.ranking.study,
         design=report.ranking.outline,
         winner=report.ranking.best.best_run,
-        figures=pictures,
+        sections=sections,
+        pictures=pictures,
     )

@@ -3,10 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from matplotlib import font_manager
 
 from digitlab import Config, Study, compare, load_network, open_report
-from digitlab.report.canvas import WIDE_FONTS, new_figure, styled
+from digitlab.report.canvas import new_figure, styled, wide_fonts
 from digitlab.report.handout import as_latex, as_markdown
 from tests.helpers import command, need
 
@@ -45,7 +44,7 @@ def test_users_text_stays_text_in_tables():
 
 
 def test_chinese_names_are_drawn_with_an_installed_font():
-    need(any(WIDE_FONTS.search(x.name) for x in font_manager.fontManager.ttflist), "a Chinese font")
+    need(wide_fonts(), "a Chinese font")
     with styled(), warnings.catch_warnings(action="error"):
         (figure := new_figure()).text(0.5, 0.5, "手写数字")
         figure.draw_without_rendering()
