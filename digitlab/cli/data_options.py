@@ -72,15 +72,11 @@ def plain_warnings() -> Iterator[None]:
     from digitlab.data.images import DataWarning
 
     with warnings.catch_warnings(action="always", category=DataWarning):
-        warnings.showwarning = lambda message, *_: say(f"Note: {message}")  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: say(f"Note: {message}")
         yield
 
 
 def _image_shape(text: str) -> tuple[int, int]:
-    if not (
-        match := re.fullmatch(
-            r"\s*([1-9]\d*)\s*[xX*,\N{MULTIPLICATION SIGN}]\s*([1-9]\d*)\s*", text
-        )
-    ):
+    if not (match := re.fullmatch(r"\s*([1-9]\d*)\s*[xX*,\u00d7]\s*([1-9]\d*)\s*", text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a height and a width, as in 28x28")
     return int(match[1]), int(match[2])

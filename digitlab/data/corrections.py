@@ -12,6 +12,7 @@ import numpy as np
 
 from digitlab.data.images import Images, Options, compact
 from digitlab.data.scale import paper_and_ink, pixel_range
+from digitlab.model.preparation import darkness
 
 SIDE = 12  # of the mean images
 SAMPLES = 100  # of each class
@@ -19,16 +20,16 @@ SAMPLES = 100  # of each class
 DECISIVE, MARGIN = 0.33, 0.15
 
 Change = Callable[[np.ndarray], np.ndarray]
+TRANSPOSE = "swapping rows and columns"
 TURNS: dict[str, Change] = {
     "": lambda x: x,
-    "swapping rows and columns": lambda x: x.swapaxes(1, 2),
+    TRANSPOSE: lambda x: x.swapaxes(1, 2),
     "a quarter turn left": lambda x: np.rot90(x, 1, (1, 2)),
     "a quarter turn right": lambda x: np.rot90(x, -1, (1, 2)),
     "a half turn": lambda x: x[:, ::-1, ::-1],
     "flipping top and bottom": lambda x: x[:, ::-1],
     "flipping left and right": lambda x: x[:, :, ::-1],
 }
-TRANSPOSE = "swapping rows and columns"
 SHIFTS: dict[str, Change] = {
     "": lambda y: y,
     "reading the label 10 as 0": lambda y: np.where(y == 10, 0, y),
@@ -85,12 +86,11 @@ def class_means(images: Images) -> Means:
     labels, means = np.asarray(images.labels), {}
     some = images.pixels[:: len(labels) // 500 + 1]
     paper, ink = paper_and_ink(some, pixel_range(some))
-    sign = np.float32(1 if ink > paper else -1)
     for label in np.unique(labels)[:200]:
         rows = np.flatnonzero(labels == label)
-        darkness = images.pixels[rows[:: len(rows) // SAMPLES + 1]] * sign
-        darkness -= darkness.min(axis=(1, 2), keepdims=True)
-        mask = darkness > 0.4 * darkness.max(axis=(1, 2), keepdims=True)
+        dark = darkness(images.pixels[rows[:: len(rows) // SAMPLES + 1]], paper, ink)
+        dark -= dark.min(axis=(1, 2), keepdims=True)
+        mask = dark > 0.4 * dark.max(axis=(1, 2), keepdims=True)
         y, x = _grid(mask.any(axis=2)), _grid(mask.any(axis=1))
         mean = mask[np.arange(len(mask))[:, None, None], y[:, :, None], x[:, None]].mean(axis=0)
         means[label.item()] = mean.reshape(SIDE, 2, SIDE, 2).mean(axis=(1, 3))

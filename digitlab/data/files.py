@@ -6,70 +6,69 @@ import re
 import tarfile
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from isal import igzip, isal_zlib
+from isal import igzip
 
 from digitlab.data.images import check_size
+from digitlab.data.names import in_counting_order
 from digitlab.errors import DigitlabError, first_line
 
 COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": igzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
-CLUTTER = re.compile(
-    r"(?i)\..*|~\$.*|__(macosx|pycache__)|thumbs\.db|desktop\.ini|icon\r"
-    r"|readme.*\.(md|txt)|(readme|licen[sc]e)(\.(md|txt|rst))?"
-)
-DAMAGE = OSError, EOFError, ValueError, RuntimeError, TypeError, IndexError, tarfile.TarError
-DAMAGE += zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile  # type: ignore[assignment]
+HIDDEN = re.compile(r"\..*|~\$.*|__MACOSX|__pycache__|(?i:thumbs\.db|desktop\.ini|icon\r)")
+NOTICE = re.compile(r"(?i)readme.*\.(md|txt)|(readme|licen[sc]e)(\.(md|txt|rst))?")
 UNPACKED = "digitlab-unpacked-"
 
 
+def unpacked_name(path: Path) -> str:
+    return re.sub(r"(?i)\.(gz|bz2|xz)$", "", str(path))
+
+
 def suffix(path: Path) -> str:
-    return Path(re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())).suffix
+    return Path(unpacked_name(path)).suffix.lower()
+
+
+def is_clutter(path: Path) -> bool:
+    return bool(HIDDEN.fullmatch(path.name) or (NOTICE.fullmatch(path.name) and path.is_file()))
 
 
 def walk(folder: Path) -> Iterator[Path]:
     """Every file below a folder, in the order that people count, without the systems' clutter."""
     for path in sorted(folder.iterdir(), key=lambda x: in_counting_order(x.name)):
-        if not path.is_dir():
-            if not CLUTTER.fullmatch(path.name):
-                yield path
-        elif not re.match(r"\.|__MACOSX|__pycache__", path.name) and not _loops(path):
-            yield from walk(path)
+        loops = path.is_symlink() and any(path.resolve() == x.resolve() for x in path.parents)
+        if not (is_clutter(path) or loops):
+            yield from walk(path) if path.is_dir() else [path]
 
 
-def in_counting_order(name: str) -> str:
-    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
-
-
-def open_bytes(path: Path) -> IO[bytes]:
-    """Open a file's content. Browsers unpack downloads and keep the name, so names don't count."""
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file's content, packed or not. A library's complaint about it names the file."""
     with path.open("rb") as file:
-        head = file.read(5)
-    packer = next((x for start, x in COMPRESSED.items() if head.startswith(start)), None)
-    return packer.open(path) if packer else path.open("rb")
+        head = file.peek(5)  # browsers unpack downloads and keep the name, so names don't count
+        packer = next((x for start, x in COMPRESSED.items() if head.startswith(start)), None)
+        try:
+            yield packer.open(file) if packer else file
+        except DigitlabError:
+            raise
+        except MemoryError:
+            raise DigitlabError(f"{path} is too large for the memory") from None
+        except Exception as error:  # each library has errors of its own
+            raise DigitlabError(f"{path} is cut short or damaged: {first_line(error)}") from error
+
+
+def first_bytes(path: Path) -> bytes:
+    with opened(path) as file:
+        return file.read(4096)
 
 
 def check_unpacked_size(path: Path) -> None:
     """Refuse a large file before it fills the memory."""
-    check_size(path, unpacked=path.stat().st_size)
-    with open_bytes(path) as file:
-        while not hasattr(file, "raw") and file.read(1 << 20):
-            check_size(path, unpacked=file.tell())
-
-
-@contextmanager
-def name_damage(path: Path) -> Iterator[None]:
-    """Turn a library's complaint about a file into a message that names the file."""
-    try:
-        yield
-    except (DigitlabError, PermissionError):
-        raise
-    except DAMAGE as error:
-        raise DigitlabError(f"{path} is cut short or damaged: {first_line(error)}") from None
+    with opened(path) as file:
+        while file.read(1 << 20):
+            check_size(path, unpacked=max(file.tell(), path.stat().st_size))
 
 
 def is_archive(path: Path) -> bool:
@@ -83,7 +82,7 @@ def unpacked(path: Path, only: str | None = None) -> Iterator[Path]:
         raise DigitlabError(f"{path} is an archive in an archive: unpack the outer one first")
     with tempfile.TemporaryDirectory(prefix=UNPACKED) as root:
         (folder := Path(root, path.name)).mkdir()
-        with name_damage(path), open_bytes(path) as file:
+        with opened(path) as file:
             (_unzip if file.read(2) == b"PK" else _untar)(path, folder, only)
         try:
             yield folder
@@ -110,7 +109,3 @@ def _untar(path: Path, folder: Path, only: str | None) -> None:
                     archive.extract(member, folder, set_attrs=False, filter="data")
                 except tarfile.FilterError:
                     raise DigitlabError(f"{path}: {member.name} leads out of the archive") from None
-
-
-def _loops(folder: Path) -> bool:
-    return folder.is_symlink() and any(folder.samefile(x) for x in folder.absolute().parents)

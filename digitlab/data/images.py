@@ -1,8 +1,8 @@
 """Images as a file holds them, before they become a dataset."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,10 +42,15 @@ class Images:
     labels: np.ndarray | None = field(repr=False)  # (N,) integers or text
     layout: str  # how it was read, in words
     ids: np.ndarray | None = field(default=None, repr=False)  # a table's index column
+    roles: np.ndarray | None = field(default=None, repr=False)  # a table's split column
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.pixels.shape[1], self.pixels.shape[2]
+
+    def only(self, rows: np.ndarray) -> Self:
+        labels = None if self.labels is None else self.labels[rows]
+        return replace(self, pixels=self.pixels[rows], labels=labels, ids=None, roles=None)
 
 
 Parts = dict[str, Images]  # by role: "train", "validation", "test", or "" where a file doesn't say

@@ -1,18 +1,20 @@
 """Turn cells into labels: whole numbers, or names."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from digitlab.data.names import role_of
 from digitlab.errors import DigitlabError
 
 STRAY = 0.02  # a rarer word among numbers is a slip, not a class
 FULL_WIDTH = {0xFF10 + digit: str(digit) for digit in range(10)}
 WHOLE = re.compile(r"\+?(0|-?[1-9][0-9]*)([.,]0+)?")
 NEVER = re.compile(r"(?i)|nan|<na>|n/a|#[^\W\d][\w/]*[!?]|#n/?[avd]|#{3,}|err:\d+")  # as #VALUE!
-MAYBE = re.compile(r"(?i)none|null|na|\?")  # names in their own right, among other names
+MAYBE = re.compile(r"(?i)none|null|na|\?|total|sum")  # classes only if as common as the others
 
 
 def as_numbers(cells: np.ndarray) -> np.ndarray:
@@ -43,15 +45,25 @@ def as_classes(cells: np.ndarray, place: Callable[[Any], str], unchecked: bool) 
     return labels if labels.dtype.kind == "U" else labels.astype(np.int64)
 
 
-def is_one_hot(columns: np.ndarray) -> bool:
-    ones = columns == 1
-    return bool((ones | (columns == 0)).all() and (ones.sum(axis=1) == 1).all())
+def from_one_hot(rows: np.ndarray) -> np.ndarray | None:
+    """The labels that rows stand for, if they are one-hot."""
+    ones = rows == 1
+    is_one_hot = (ones | (rows == 0)).all() and (ones.sum(axis=1) == 1).all()
+    return ones.argmax(axis=1) if is_one_hot and rows.shape[1] > 1 else None
+
+
+def as_roles(cells: np.ndarray) -> np.ndarray | None:
+    """The part that each cell names, if all are words such as train and test."""
+    if cells.dtype.kind not in "OSU" or not role_of(str(cells[0])):
+        return None
+    names, which = np.unique(cells.astype(str), return_inverse=True)
+    return np.array(roles)[which] if all(roles := list(map(role_of, names))) else None
 
 
 def _spelled_once(cells: np.ndarray) -> np.ndarray:
     """3.0 is 3. Texts become numbers unless that merges classes, such as two scripts' ones."""
     names, which = np.unique(np.strings.strip(cells.astype(str)), return_inverse=True)
-    typed = [name.translate(FULL_WIDTH) for name in names]
+    typed = [unicodedata.normalize("NFC", name).translate(FULL_WIDTH) for name in names]
     names = np.array([x[1] if (x := WHOLE.fullmatch(name)) else name for name in typed])
     numbers = as_numbers(names)
     merges = len(np.unique(numbers)) < len(set(names)) or "_" in "".join(names)

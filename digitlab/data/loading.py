@@ -60,6 +60,7 @@ def reload(source: dict[str, Any]) -> Dataset:
 
 
 def read_parts(data: Any, options: Options) -> Parts:
+    """The images of each role, before any correction."""
     if _is_bundled(data) and data == "digits":
         parts = {"": _arrays("digits", _digits(), "scikit-learn's", options)}
     elif isinstance(data, str | Path):
@@ -73,6 +74,9 @@ def read_parts(data: Any, options: Options) -> Parts:
         }
     else:
         parts = {"": _arrays("the arrays", data, "from Python", options)}
+    if len(parts) == 1 and (roles := (whole := next(iter(parts.values()))).roles) is not None:
+        rows = {"train": roles != "test", "test": roles == "test"}
+        parts = {role: whole.only(rows[role]) for role in rows if rows[role].any()}
     return {role: transposed_if_asked(images, options) for role, images in parts.items()}
 
 

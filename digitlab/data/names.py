@@ -13,6 +13,8 @@ IMAGE_WORDS = {"image", "images", "x", "data", "idx3", "ubyte", "gz"}
 FORM_WORDS = re.compile(
     r"imgs?|lbls?|features?|pixels?|idx2|int|csv|tsv|txt|np[yz]|mat|h5|xz|bz2|zip"
 )
+LABEL_HEADINGS = LABEL_WORDS | {"digit", "category", "character"}
+INDEX_HEADING = re.compile(r"|unnamed: [\d.]+|(image|row|sample)?[ _]?(id|index|idx)|file(name)?")
 # Names that number the pieces of a collection, not its classes.
 GROUP = re.compile(
     r"(?i)(set|batch|part|fold|shard|chunk|sheet|session|writer|user|person|subject|page|hsf"
@@ -31,6 +33,10 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", spaced.lower())
 
 
+def in_counting_order(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
+
+
 def role_of(name: str) -> str:
     """The part that a name stands for, if any. The last word that tells decides."""
     telling = (word for word in words(name)[::-1] if word != "t" or re.search(r"\.t\b", name))
@@ -39,7 +45,7 @@ def role_of(name: str) -> str:
 
 def role_in(folder: Path, path: Path) -> str:
     """The role in a path's name, or else in the nearest of its folders below `folder`."""
-    return next(filter(None, map(role_of, path.relative_to(folder).parts[::-1])), "")
+    return role_of(str(path.relative_to(folder)))
 
 
 def names_labels(name: str) -> bool:

@@ -13,7 +13,7 @@ from digitlab.data.corrections import SHIFTS, TURNS, transposed_if_asked
 from digitlab.data.images import DataWarning, Images, Options
 from digitlab.data.names import names_labels
 from digitlab.data.readers.folders import is_sample
-from digitlab.data.readers.formats import is_narrow
+from digitlab.data.readers.text import is_narrow
 from digitlab.data.scale import (
     STANDARDISED_RANGE,
     USUAL_RANGES,
@@ -24,6 +24,7 @@ from digitlab.data.scale import (
 from digitlab.data.style import stroke_width
 from digitlab.errors import DigitlabError
 from digitlab.model.network import Network
+from digitlab.model.preparation import darkness
 
 SAMPLES = 300  # on which two readings are compared
 
@@ -66,25 +67,25 @@ def read_rows(path: Path, network: Network, options: Options) -> Images:
     """A data file's images, or its test part, as the network's training images were."""
     options = replace(options, remarks=[])
     parts = readers.read(path, options)
-    images = transposed_if_asked(parts.get("test") or next(iter(parts.values())), options)
+    images = transposed_if_asked(parts.pop("test" if "test" in parts else min(parts)), options)
+    options.leave_out([f"the {x or 'main'} part" for x in parts], f"from {path.name}")
     if images.shape != network.style.shape:
         sizes = ["{}x{}".format(*shape) for shape in (images.shape, network.style.shape)]
         raise DigitlabError(f"{path} has {sizes[0]} images, and the model reads {sizes[1]}")
     pixels = on_models_scale(images.pixels, network)
     if options.transpose is None:
-        turned = {name: turn(pixels) for name, turn in TURNS.items()}
-        turned = {name: x for name, x in turned.items() if x.shape == pixels.shape}
-        turn = _clear_winner({name: _sureness(x, network) for name, x in turned.items()})
-        pixels = turned[turn]
-        options.remarks.extend(
-            [f"{path.name}: the images are turned upright by {turn}"] * bool(turn)
-        )
-    labels = images.labels
-    if labels is not None and labels.dtype.kind != "U" and not isinstance(network.classes[0], str):
-        read = network.predict(_some(pixels))
-        shift = _clear_winner({name: x(_some(labels)) == read for name, x in SHIFTS.items()})
-        labels = SHIFTS[shift](labels)
-        options.remarks.extend([f"{path.name}: the labels are matched by {shift}"] * bool(shift))
+        turned = {name: turn(_some(pixels)) for name, turn in TURNS.items()}
+        fitting = {name: x for name, x in turned.items() if x.shape[1:] == images.shape}
+        likely = {name: x for name, x in fitting.items() if not name or _is_varied(x, network)}
+        if turn := _clear_winner({name: _sureness(x, network) for name, x in likely.items()}):
+            pixels = TURNS[turn](pixels)
+            options.remarks.append(f"{path.name}: the images are turned upright by {turn}")
+    labels, sample = images.labels, _some(pixels)
+    if labels is not None and labels.dtype.kind != "U" and _is_varied(sample, network):
+        read = network.predict(sample)
+        if shift := _clear_winner({name: x(_some(labels)) == read for name, x in SHIFTS.items()}):
+            labels = SHIFTS[shift](labels)
+            options.remarks.append(f"{path.name}: the labels are matched by {shift}")
     _warn(options)
     return replace(images, pixels=pixels, labels=labels)
 
@@ -102,19 +103,19 @@ def on_models_scale(pixels: np.ndarray, network: Network) -> np.ndarray:
         if np.mean(_some(rim) == np.median(_some(rim))) > 0.5:  # only an even rim tells the paper
             paper, ink = paper_and_ink(given, found)
         if (paper, ink) != (style.paper, style.ink):
-            usual = _drawn(replace(style, paper=paper, ink=ink).darkness(given), network)
-    darkness = style.darkness(_some(usual))
-    fills_scale = 0.3 < darkness.max() < 2
-    if fills_scale and np.mean(np.abs(darkness) < 0.02) > 0.15:  # the paper is clean
+            usual = style.raw(darkness(given, paper, ink))
+    sample = style.darkness(_some(usual))
+    fills_scale = 0.3 < sample.max() < 2
+    if fills_scale and np.mean(np.abs(sample) < 0.02) > 0.15:  # the paper is clean
         return usual
 
     # Each image's own paper and ink, with the paper's grain cut off.
     paper = np.median(rim, axis=(1, 2), keepdims=True)
     grain = 3 * np.median(np.abs(rim - paper), axis=(1, 2), keepdims=True)
-    marks = (given - paper) * np.sign((given - paper).mean(axis=(1, 2), keepdims=True)) - grain
-    cleaned = _drawn(marks.clip(0) / marks.max(axis=(1, 2), keepdims=True).clip(1e-9), network)
+    strokes = (given - paper) * np.sign((given - paper).mean(axis=(1, 2), keepdims=True)) - grain
+    cleaned = style.raw(strokes.clip(0) / strokes.max(axis=(1, 2), keepdims=True).clip(1e-9))
     # A model that learnt on such paper itself took it for ink, and so measured wide strokes.
-    widths = np.array([stroke_width(x) for x in (darkness, style.darkness(_some(cleaned)))])
+    widths = np.array([stroke_width(x) for x in (sample, style.darkness(_some(cleaned)))])
     return usual if fills_scale and np.abs(widths - style.stroke).argmin() == 0 else cleaned
 
 
@@ -122,24 +123,27 @@ def _has_rows(path: Path) -> bool:
     return readers.is_data_file(path) and not files.is_archive(path) and not is_narrow(path)
 
 
-def _drawn(darkness: np.ndarray, network: Network) -> np.ndarray:
-    return network.style.paper + (network.style.ink - network.style.paper) * darkness
-
-
 def _some(rows: np.ndarray) -> np.ndarray:
     return rows[:: -(-len(rows) // SAMPLES)]
 
 
+def _is_varied(pixels: np.ndarray, network: Network) -> bool:
+    """Whether the network sees most of its classes. A few may pass for others, as 6 does for 9."""
+    shares = np.unique(network.predict(pixels), return_counts=True)[1] / len(pixels)
+    perplexity = np.exp(-shares @ np.log(shares))
+    return bool(perplexity > (min(len(network.classes), 10) + 1) / 2)
+
+
 def _sureness(pixels: np.ndarray, network: Network) -> np.ndarray:
-    """How far the best score lies above the second, for a sample of the images."""
-    scores = np.sort(network.scores(_some(pixels)), axis=1)
+    """How far the best score lies above the second, in each image."""
+    scores = np.sort(network.scores(pixels), axis=1)
     return scores[:, -1] - scores[:, -2]
 
 
-def _clear_winner(marks: dict[str, np.ndarray]) -> str:
-    """The reading whose marks beat those of the plain one, named "", by far more than chance."""
-    best = max(marks, key=lambda name: marks[name].mean())
-    gain = marks[best].astype(float) - marks[""]
+def _clear_winner(scores: dict[str, np.ndarray]) -> str:
+    """The reading whose scores beat those of the plain one, named "", by far more than chance."""
+    best = max(scores, key=lambda name: scores[name].mean())
+    gain = scores[best].astype(float) - scores[""]
     is_clear = len(gain) >= 10 and gain.mean() > max(0.05, 3 * gain.std() / len(gain) ** 0.5)
     return best if is_clear else ""
 

@@ -7,6 +7,7 @@ import pytest
 from scipy.io import savemat
 
 from digitlab import Config, DigitlabError, load_data, train_evaluate
+from digitlab.data.loading import reload
 from tests.data.helpers import same_images
 
 
@@ -203,3 +204,5 @@ def test_matlab_73_text_labels_stay_text(form, sample, tmp_path):
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file")
     assert [name[0] for name in load_data(path).classes] == list("ABCDEFGHIJ")
+    if form == "characters":  # a run of the first release learnt their codes
+        assert reload({"data": str(path)}).classes == tuple(range(65, 75))

@@ -4,6 +4,7 @@ from PIL import Image
 
 from digitlab import DigitlabError, load_data
 from digitlab.data.images import DataWarning
+from digitlab.data.loading import reload
 from digitlab.data.readers.folders import is_bitmap, read_bitmap
 from tests.data.helpers import same_images, save_pictures
 from tests.helpers import write_bitmaps
@@ -91,6 +92,7 @@ PLACES = {
     "label marked": lambda n, y: f"id_{n}_writer_{n % 3}_label_{y}.png",
     "label first, under writers": lambda n, y: f"{('ann', 'bo')[n % 2]}/{y}_{n}.png",
     "part and label in the name": lambda n, y: f"{'test' if n > 30 else 'train'}_{y}_{n}.png",
+    "label after num": lambda n, y: f"{n:06}-num{y}.png",
     "label last": lambda n, y: f"img-{n}-{y}.png",
     "label after a serial number": lambda n, y: f"{n}_{y}.png",
 }
@@ -154,3 +156,12 @@ def test_symbols_beside_digits_under_writers(sample, tmp_path):
     places = [f"{('ann', 'bo')[n % 2]}/{name}/{n}.png" for n, name in enumerate(names)]
     save_pictures(tmp_path, sample[0], places)
     assert same_images(load_data(tmp_path), sample[0], names)
+
+
+def test_a_run_of_the_first_release_keeps_its_reading(sample, tmp_path):
+    """It took the class named train for the training part, and read labels from the names."""
+    x, y = sample
+    folders, prefixes = np.array(["train", "bus", "car"])[y % 3], np.array(list("ab"))[y % 2]
+    save_pictures(tmp_path, x, map("{}/{}_{}.png".format, folders, prefixes, range(60)))
+    assert same_images(load_data(tmp_path), x, folders)
+    assert same_images(reload({"data": str(tmp_path)}), x[y % 3 == 0], prefixes[y % 3 == 0])

@@ -105,6 +105,21 @@ def test_every_format_gives_the_same_dataset(name, sample, tmp_path, reads_as_sa
     assert reads_as_sample(tmp_path)
 
 
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-16", "\r\n"), ("utf-8-sig", "\r")])
+@pytest.mark.parametrize("name", ["dense.arff", "zero.svm"])
+def test_any_editor_may_save_text(name, encoding, newline, sample, tmp_path, reads_as_sample):
+    WRITERS[name](path := tmp_path / name, *sample)
+    path.write_text(path.read_text(), encoding, newline=newline)
+    assert reads_as_sample(path)
+
+
+def test_an_array_may_name_the_split(sample, tmp_path):
+    x, y = sample
+    np.savez(tmp_path / "f.npz", x=x, y=y, split=["train"] * 40 + ["test"] * 20)
+    expected = load_data((x[:40], y[:40]), (x[40:], y[40:]))
+    assert load_data(tmp_path / "f.npz").fingerprint == expected.fingerprint
+
+
 def test_shards_are_joined(sample, tmp_path):
     x, y = sample
     for name, rows in ("train-00000-of-00002", slice(30)), ("train-00001-of-00002", slice(30, 60)):

@@ -47,6 +47,7 @@ FORMS = {
     ),
     "columns sorted as text": lambda t: plain(t.sort_index(axis=1), header=True),
     "notes": lambda t: plain(t.assign(writer=3, note="checked"), header=True),
+    "notes on a few rows": lambda t: plain(t.assign(note=["", "blurred", ""] * 20), header=True),
     "upper case": lambda t: plain(t, header=True).upper(),
     "unknown headings": lambda t: plain(t, header=True).replace("label", "Zahl"),
     "numeric header": lambda t: plain(t.set_axis(range(785), axis=1), header=True),
@@ -155,6 +156,7 @@ def test_what_unpacks_past_the_limit_is_refused(saved, monkeypatch):
         (["1", "\u0661", "2"], ("1", "2", "\u0661")),
         (["\u0660", "\u0661", "\u0662"], (0, 1, 2)),
         ([",", ".", "null"], (",", ".", "null")),
+        (["\u00e9", "e\u0301", "x"], ("x", "\u00e9")),
         (["3", "3.0", "x"], ("3", "x")),
         (["0", "00", "1_0"], ("0", "00", "1_0")),
     ],
@@ -169,3 +171,18 @@ def test_a_mark_of_a_missing_label_is_no_class_however_common(mark, table, saved
     labels = np.where(table.label == 1, mark, table.label.astype(str))
     with pytest.raises(DigitlabError, match=r"line 4: the label .* is no class"):
         load_data(saved(plain(table.assign(label=labels))))
+
+
+def test_a_row_of_totals_is_no_class(table, saved):
+    named = table.assign(label=np.array(list("ab"))[table.label % 2])
+    totals = ",".join(["Total", *map(str, table.iloc[:, 1:].sum())])
+    with pytest.raises(DigitlabError, match="line 61: the label 'Total'"):
+        load_data(saved(plain(named) + totals))
+
+
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize("place", [0, 1, 785])
+def test_a_column_may_name_the_split(place, header, table, sample, saved):
+    table.insert(place, "Usage", roles := np.array(["Training", "val", "PublicTest"] * 20))
+    parts = [tuple(x[rows] for x in sample) for rows in (roles != roles[2], roles == roles[2])]
+    assert load_data(saved(plain(table, header=header))).fingerprint == load_data(parts).fingerprint

@@ -53,6 +53,14 @@ def test_shifted_labels_are_matched(mnist, rows, network, tmp_path):
     assert truths == mnist.train.labels[:100].tolist()
 
 
+@pytest.mark.parametrize("digit", range(10))
+def test_one_class_is_never_turned_into_another(digit, mnist, network, tmp_path):
+    rows = mnist.train.pixels[mnist.train.labels == digit][:50].reshape(-1, 28, 28)[:, ::-1, ::-1]
+    np.savez(tmp_path / "t.npz", x=rows, y=[digit] * 50)
+    found = [(x.label, x.truth) for x in predict(tmp_path / "t.npz", network)]
+    assert found == [(label, digit) for label in network.predict(rows)]
+
+
 def test_an_archive_and_each_page_of_a_tiff_are_read(rows, network, empty_folder):
     first, *others = map(Image.fromarray, rows[1:4].reshape(-1, 28, 28))
     (empty_folder / "scans").mkdir()

@@ -1,121 +1,112 @@
-"""Decide which columns of a table are an index, labels and pixels. Doubt is never guessed away."""
+"""Decide which columns of a table are an index, labels, a split and pixels. Doubt is refused."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from digitlab.data.images import (
-    Images,
-    Options,
-    checked_images,
-    compact,
-    is_image_size,
-)
-from digitlab.data.labels import is_one_hot
-from digitlab.data.readers.text import INDEX_NAME, LABEL_NAMES, NARROW, Table
+from digitlab.data.images import Images, Options, checked_images, compact, is_image_size
+from digitlab.data.labels import as_numbers, as_roles, from_one_hot
+from digitlab.data.names import INDEX_HEADING, LABEL_HEADINGS
+from digitlab.data.readers.table import NARROW, Table, not_a_number
 from digitlab.data.spreadsheet import from_text
 from digitlab.errors import DigitlabError
 
 MOST_CLASSES = 200  # a longer column of values that all differ is an index
-NONE = range(0)
+Columns = list[int]
 
 
-def split(origin: Path | str, table: Table, options: Options) -> Images:
-    width = table.numbers.shape[1]
-    numbered = _numbered_pixels(table, list(range(width)), options)
-    if width < NARROW and not (numbered or options.image_shape or options.first_revision):
+def images_in(origin: Path | str, table: Table, options: Options) -> Images:
+    rest = list(range(table.width))
+    has_pixels = table.width >= NARROW or options.image_shape or _numbered(table, rest, options)
+    if not (has_pixels or options.first_revision):
         raise DigitlabError(
-            f"{origin} holds no images, only {width} columns. If it labels pictures, give the "
-            f"folder that holds both. For images of under {NARROW} pixels, give --image-shape."
+            f"{origin} holds no images, only {table.width} columns. If it labels pictures, give "
+            f"the folder that holds both. For images of under {NARROW} pixels, give --image-shape."
         )
-    labels = _named_labels(origin, table, options.label_column)
-    first = 0
-    while first < 2 and first not in (labels or NONE) and _is_index(table, first, labels, options):
-        first += 1
-    if labels is None:
-        labels = _likely_labels(origin, table, first, options)
+    named = _named_labels(origin, table, options.label_column)
+    rest = _without(rest, named or [])
+    split = [] if options.first_revision else split_column(table, rest)
+    rest = _without(rest, split)
+    index: Columns = []
+    while len(index) < 2 and _starts_with_index(table, rest, named is not None, options):
+        index.append(rest.pop(0))
+    labels = _likely_labels(origin, table, rest, options) if named is None else named
+    rest = _without(rest, labels)
+    pixels = _numbered(table, rest, options) or rest
+    spare = [table.header[x] for x in _without(rest, pixels)]
+    options.leave_out(spare, f"as columns of {Path(origin).name} that are not pixels")
 
-    others = [index for index in range(first, width) if index not in labels]
-    kept = _numbered_pixels(table, others, options) or others
-    pixels = table.numbers.take(kept, axis=1)
-    for index in sorted(table.words.keys() & set(kept)):
-        values = _pixel_column(origin, table, index)
-        pixels = pixels.astype(np.result_type(pixels, values), copy=False)
-        pixels[:, kept.index(index)] = values
+    uses = {
+        "an index": index,
+        "the split": split,
+        "one-hot " * (len(labels) > 1) + "labels": labels,
+    }
+    layout = [table.layout, *(f"{use} in {_span(x)}" for use, x in uses.items() if x)]
+    layout += ["no labels"] * (not labels) + ["pixels picked by their headings"] * (pixels != rest)
+    found = _pixels(origin, table, pixels), _labels(origin, table, labels)
+    return replace(
+        checked_images(origin, *found, ", ".join(layout), options, table.lines),
+        ids=table.column(index[0]) if index else None,
+        roles=as_roles(table.cells(split[0])) if split else None,
+    )
 
-    layout = table.layout + (", an index in column 1" if first else "")
-    layout += ", pixels picked by their headings" if kept != others else ""
-    if spare := sorted(set(others) - set(kept)):
-        names = [(table.header or [])[index] for index in spare]
-        options.leave_out(names, f"as columns of {Path(origin).name} that are not pixels")
-    if len(labels) > 1:
-        block = np.column_stack([table.column(index) for index in labels])
-        if not is_one_hot(block):
-            raise DigitlabError(f"{origin}: columns {_span(labels)} are not one-hot")
-        found, layout = block.argmax(axis=1), f"{layout}, one-hot labels in columns {_span(labels)}"
-    elif labels:
-        found, layout = table.cells(labels[0]), f"{layout}, labels in column {labels[0] + 1}"
-        if found.dtype.kind == "U":
-            distinct, which = np.unique(found, return_inverse=True)
-            found = np.array([from_text(name.strip()) for name in distinct])[which]
-    else:
-        found, layout = None, f"{layout}, no labels"
-    images = checked_images(origin, pixels, found, layout, options, table.lines)
-    return replace(images, ids=table.column(0)) if first else images
+
+def split_column(table: Table, columns: Columns) -> Columns:
+    """The column, if there is one, that says train or test in each row."""
+    return [x for x in columns if as_roles(table.cells(x)) is not None][:1]
+
+
+def label_column(table: Table, columns: Columns, choice: str | None) -> int | None:
+    """In a table without pixels, the column that is chosen, headed as labels, or the only one."""
+    found = _named_labels("the table of labels", table, choice)
+    found = columns if found is None else found
+    return found[0] if len(found) == 1 else None
 
 
 def labels_alone(table: Table) -> np.ndarray | None:
     """The labels in a table that has no pixels: a column, a row, or one-hot rows."""
-    rows, width = table.numbers.shape
-    block = np.column_stack([table.column(index) for index in range(width)])
-    if rows == 1 or width == 1:
-        return table.cells(0) if width == 1 else block[0]
-    for hot in block, block[:, 1:]:
-        if block.dtype.kind != "U" and hot.shape[1] > 1 and is_one_hot(hot):
-            return hot.argmax(axis=1)
-    index = label_column(table, list(range(1, width)), None)  # the first is an id
+    if table.width == 1:
+        return table.cells(0)
+    columns = list(range(table.width))
+    if len(table.numbers) == 1:
+        return table.block(columns)[0]
+    for hot in columns, columns[1:]:  # the first may be an id
+        if (labels := from_one_hot(table.block(hot))) is not None:
+            return labels
+    index = label_column(table, columns[1:], None)
     return None if index is None else table.cells(index)
 
 
-def label_column(table: Table, columns: list[int], choice: str | None) -> int | None:
-    """In a table without pixels, the column that is chosen, headed as labels, or the only one."""
-    if choice:
-        return next(iter(_named_labels("the table of labels", table, choice) or NONE), None)
-    named = [index for index, name in enumerate(table.header or []) if name in LABEL_NAMES]
-    return (named or columns)[0] if len(named or columns) == 1 else None
-
-
-def _named_labels(origin: Path | str, table: Table, option: str | None) -> range | None:
+def _named_labels(origin: Path | str, table: Table, option: str | None) -> Columns | None:
     """The label columns that the user or the header names."""
-    width, header = table.numbers.shape[1], table.header or []
+    width, header = table.width, table.header
     if option is None:
-        named = [index for index, name in enumerate(header) if name in LABEL_NAMES]
+        named = [index for index, name in enumerate(header) if name in LABEL_HEADINGS]
         if len(named) > 1:
             names = " and ".join(header[index] for index in named)
             raise DigitlabError(f"{origin} has the columns {names}: choose with --label-column")
-        return range(named[0], named[0] + 1) if named else None
+        return named or None
     word = option.strip().lower()
     if word == "none":
-        return NONE
-    first = 2 if header and INDEX_NAME.fullmatch(header[0]) else 1
+        return []
+    first = 2 if header and INDEX_HEADING.fullmatch(header[0]) else 1
     word = {"first": str(first), "last": str(width)}.get(word, word)
     if match := re.fullmatch(r"(\d+)(?:-(\d+))?", word):
         start, stop = int(match[1]) - 1, int(match[2] or match[1])
         if 0 <= start < stop <= width:
-            return range(start, stop)
+            return list(range(start, stop))
     elif word in header:
-        return range(header.index(word), header.index(word) + 1)
+        return [header.index(word)]
     raise DigitlabError(
         f"{origin} has no column {option!r}: give first, last, none, a heading or 1 to {width}"
     )
 
 
-def _numbered_pixels(table: Table, columns: list[int], options: Options) -> list[int] | None:
-    """Headings such as pixel0, pixel1, pixel10 give the order, and tell pixels from notes."""
+def _numbered(table: Table, columns: Columns, options: Options) -> Columns | None:
+    """The pixels in their order, if headings such as pixel0, pixel1, pixel10 tell them."""
     series: dict[str, list[tuple[int, int]]] = defaultdict(list)
     for index in columns:
         if table.header and (match := re.fullmatch(r"(\D*)(\d{1,9})", table.header[index])):
@@ -126,42 +117,41 @@ def _numbered_pixels(table: Table, columns: list[int], options: Options) -> list
     return None
 
 
-def _is_index(table: Table, index: int, labels: range | None, options: Options) -> bool:
-    rest = table.numbers.shape[1] - index - 1
-    if table.header and INDEX_NAME.fullmatch(table.header[index]):
-        return True
-    values = table.column(index)
-    if values.dtype.kind == "U" and not any(values):
-        return True  # the margin of a spreadsheet
-    if not _all_differ(values):
+def _starts_with_index(table: Table, columns: Columns, has_labels: bool, options: Options) -> bool:
+    if not columns:
         return False
-    if labels is not None:
-        return is_image_size(rest - len(labels), options.image_shape)
-    return len(values) > MOST_CLASSES or is_image_size(rest - 1, options.image_shape)
+    values = table.column(columns[0])
+    is_margin = values.dtype.kind == "U" and not any(values)  # of a spreadsheet
+    if is_margin or (table.header and INDEX_HEADING.fullmatch(table.header[columns[0]])):
+        return True
+    is_spare = is_image_size(len(columns) - (1 if has_labels else 2), options.image_shape)
+    return _all_differ(values) and (is_spare or (not has_labels and len(values) > MOST_CLASSES))
 
 
-def _likely_labels(origin: Path | str, table: Table, first: int, options: Options) -> range:
-    last, shape = table.numbers.shape[1] - 1, options.image_shape
-    count = last + 1 - first
-    columns = list(range(first, last + 1))
-    spare = set(columns) - set(_numbered_pixels(table, columns, options) or columns)
-    if len(spare) == 1 and not _may_count_rows(table.column(index := spare.pop())):
-        return range(index, index + 1)  # a heading that we don't know, beside pixel0, pixel1...
+def _likely_labels(origin: Path | str, table: Table, columns: Columns, options: Options) -> Columns:
+    count, shape = len(columns), options.image_shape
+    spare = _without(columns, _numbered(table, columns, options) or columns)
+    if len(spare) == 1 and not _may_count_rows(table.column(spare[0])):
+        return spare  # a heading that we don't know, beside pixel0, pixel1...
     if is_image_size(count - 1, shape):
-        head, tail = _likeness(table, first, first + 1), _likeness(table, last, last - 1)
-        if head > tail and _may_count_rows(table.column(first)):
+        head, tail = _likeness(table, *columns[:2]), _likeness(table, *columns[:-3:-1])
+        if head == tail:
+            doubt = "the labels could be first or last: give --label-column first or last"
+        elif head > tail and _may_count_rows(table.column(columns[0])):
             doubt = (
                 "its first column could be labels or an index: give --label-column first or none"
             )
-        elif head != tail:
-            return range(first, first + 1) if head > tail else range(last, last + 1)
         else:
-            doubt = "the labels could be first or last: give --label-column first or last"
+            return columns[:1] if head > tail else columns[-1:]
         raise DigitlabError(f"{origin}: {doubt}")
-    if one_hot := next(_one_hot_blocks(table, first, shape), None):
-        return one_hot
+    for size in range(2, min(MOST_CLASSES, count // 2)):
+        for block in (
+            (columns[-size:], columns[:size]) if is_image_size(count - size, shape) else ()
+        ):
+            if from_one_hot(table.block(block)) is not None:
+                return block
     if is_image_size(count, shape):
-        return NONE
+        return []
     image = f"{shape[0]}x{shape[1]}" if shape else "square"
     raise DigitlabError(
         f"{origin}: {count} columns make no {image} image, with or without labels: "
@@ -171,23 +161,13 @@ def _likely_labels(origin: Path | str, table: Table, first: int, options: Option
 
 def _likeness(table: Table, index: int, neighbour: int) -> int:
     """How much a column at an end looks like labels. A corner pixel is like the one beside it."""
-    values, beside = table.column(index), table.column(neighbour)
+    values = table.column(index)
     if values.dtype.kind == "U":
         return 4 if np.mean(np.strings.isdigit(np.strings.replace(values, ".", ""))) < 0.5 else 3
-    same = np.mean(values == beside) if beside.dtype.kind != "U" else 0
+    same = np.mean(values == table.column(neighbour))
     if same == 1 or np.mean(values != np.round(values)) > 0.1:
         return 0
     return 1 if same > 0.5 or len(np.unique(values)) > MOST_CLASSES / 2 else 2
-
-
-def _one_hot_blocks(table: Table, first: int, shape: tuple[int, int] | None) -> Iterator[range]:
-    width = table.numbers.shape[1]
-    for size in range(2, min(MOST_CLASSES, (width - first) // 2)):
-        if is_image_size(width - first - size, shape):
-            for block in range(width - size, width), range(first, first + size):
-                values = np.column_stack([table.column(index) for index in block])
-                if values.dtype.kind != "U" and is_one_hot(values):
-                    yield block
 
 
 def _all_differ(values: np.ndarray) -> bool:
@@ -202,15 +182,34 @@ def _may_count_rows(values: np.ndarray) -> bool:
     return len(values) > 10 or (values.dtype.kind != "U" and bool((np.diff(values) == 1).all()))
 
 
-def _pixel_column(origin: Path | str, table: Table, index: int) -> np.ndarray:
-    if (values := table.column(index)).dtype.kind != "U":
-        return compact(values)
-    row = next(i for i, cell in enumerate(values) if not re.fullmatch(r"[-+]?[\d.]+(e.\d+)?", cell))
-    line = row + 1 if table.lines is None else table.lines[row]
-    raise DigitlabError(
-        f"{origin}, line {line}: column {index + 1} holds {str(values[row])[:20]!r}, not a number"
-    )
+def _pixels(origin: Path | str, table: Table, columns: Columns) -> np.ndarray:
+    pixels = table.numbers.take(columns, axis=1)
+    for index in sorted(table.words.keys() & columns):
+        if (values := table.column(index)).dtype.kind == "U":
+            row = next(i for i, x in enumerate(values[:, None]) if as_numbers(x).dtype.kind == "U")
+            line = row + 1 if table.lines is None else table.lines[row]
+            raise not_a_number(f"{origin}, line {line}", index, str(values[row]))
+        pixels = pixels.astype(np.result_type(pixels, compact(values)), copy=False)
+        pixels[:, columns.index(index)] = values
+    return pixels
 
 
-def _span(columns: range) -> str:
-    return f"{columns.start + 1}-{columns.stop}"
+def _labels(origin: Path | str, table: Table, columns: Columns) -> np.ndarray | None:
+    if len(columns) == 1:
+        cells = table.cells(columns[0])
+        return (
+            np.vectorize(from_text)(np.strings.strip(cells)) if cells.dtype.kind == "U" else cells
+        )
+    labels = from_one_hot(table.block(columns)) if columns else None
+    if columns and labels is None:
+        raise DigitlabError(f"{origin}: {_span(columns)} are not one-hot")
+    return labels
+
+
+def _without(columns: Columns, others: Columns) -> Columns:
+    return sorted(set(columns) - set(others))
+
+
+def _span(columns: Columns) -> str:
+    first, last = columns[0] + 1, columns[-1] + 1
+    return f"column {first}" if first == last else f"columns {first}-{last}"

@@ -8,8 +8,8 @@ from typing import IO
 import numpy as np
 
 from digitlab.data.images import Options, Parts, check_size, checked_images
-from digitlab.data.readers import text
 from digitlab.data.readers.labelling import Labels
+from digitlab.data.readers.text import bitmap, filled_lines, is_bitmap
 from digitlab.errors import DigitlabError
 
 PICTURE = re.compile(r"(?i)\.(png|jpe?g|bmp|webp|gif|tiff?|p[bgpn]m|jpe|jfif|hei[cf]|avif|jp2)")
@@ -24,32 +24,23 @@ def is_picture(path: Path) -> bool:
     return bool(PICTURE.fullmatch(path.suffix))
 
 
-def is_bitmap(path: Path) -> bool:
-    """Whether this is a text file of one image, in unbroken rows of zeros and ones."""
-    if path.suffix.lower() != ".txt" or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(4096)
-    has_rows = re.search(rb"(?m)^\W*[01]{4,}\s*$", head[:1024].replace(b"\r", b"\n"))
-    return bool(has_rows) and not re.match(text.LABELLED_BITMAP, head)
-
-
 def is_sample(path: Path) -> bool:
     return is_picture(path) or is_bitmap(path)
 
 
-def samples_among(paths: list[Path]) -> dict[Path, None]:
+def samples_among(paths: list[Path]) -> list[Path]:
     """Among bitmaps, a text file named like them is one too: a broken one must not go unseen."""
     found = {path for path in paths if is_sample(path)}
     if not all(map(is_picture, found)):
         found |= {path for path in paths if re.fullmatch(r"(?i).+_\d+\.txt", path.name)}
-    return dict.fromkeys(path for path in paths if path in found)
+    return [path for path in paths if path in found]
 
 
 def read_bitmap(path: Path) -> np.ndarray:
     if path.stat().st_size > LARGEST_BITMAP:
         raise DigitlabError(f"{path} is too large for a text bitmap: the limit is 1 MB")
-    return text.read_bitmaps(path, path.read_bytes())[0][0]
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return bitmap(path, list(filled_lines(path, file)))
 
 
 def read(folder: Path, labels: Labels, options: Options) -> Parts:

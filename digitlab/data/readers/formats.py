@@ -1,11 +1,12 @@
 """Open a file of any format as named arrays or tables. Sizes are checked before unpacking."""
 
+import csv
 import io
 import json
 import math
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from digitlab.data import files
 from digitlab.data.images import Options, check_size
 from digitlab.data.names import names_labels
-from digitlab.data.readers import folders, text
+from digitlab.data.readers import folders, table, text
 from digitlab.errors import DigitlabError
 
 Variables = dict[str, Any]  # arrays, or tables
@@ -40,76 +41,49 @@ UNREAD = {
 
 
 def read(path: Path, options: Options) -> Variables:
-    head = first_bytes(path)
-    reader = next((x for start, x in FORMATS.items() if re.match(start, head, re.DOTALL)), None)
+    refuse_unread(path)
+    head = files.first_bytes(path)
+    reader = next((x for start, x in FORMATS.items() if re.match(start, head)), None)
     if reader is not _idx:  # whose header says how large it is
         files.check_unpacked_size(path)
-    with files.open_bytes(path) as file:
-        if reader is None and files.suffix(path) != ".mat":
-            return {path.name: text.read(path, file, options)}
-        variables = dict((reader or _mat)(path, file, options))
-    if not variables:
-        raise DigitlabError(f"{path} holds no arrays or tables")
-    return variables
+    with files.opened(path) as file:
+        if reader is None and files.suffix(path) != ".mat":  # MATLAB 4 has no signature
+            return text.read(path, file, options)
+        if not (variables := dict((reader or _mat)(path, file, options))):
+            raise DigitlabError(f"{path} holds no arrays or tables")
+        return variables
 
 
-def first_bytes(path: Path) -> bytes:
-    """The start of a file's content. A format that we don't read is refused, with a remedy."""
-    with files.name_damage(path), files.open_bytes(path) as file:
-        head = file.read(4096)
-    if not head:
+def refuse_unread(path: Path) -> None:
+    """Refuse a format that we know and don't read, with a remedy."""
+    if not (head := files.first_bytes(path)):
         raise DigitlabError(f"{path} is empty")
     if files.suffix(path) in (".pkl", ".pickle", ".joblib", ".pt", ".pth"):
         raise DigitlabError(f"{path} is {PICKLE}")
     for pattern, what in UNREAD.items():
         if re.match(pattern, head, re.DOTALL):
             raise DigitlabError(f"{path} is {what}")
-    return head
 
 
-def is_narrow(path: Path) -> bool:
-    """Whether this is text without rows of pixels: a table of labels, or prose."""
-    if files.suffix(path) not in (".csv", ".tsv", ".txt"):
-        return False
-    with files.name_damage(path), files.open_bytes(path) as file:
-        head = file.read(4096).replace(b"\0", b"")
-    gaps = (re.findall(rb'[,;\t|]|[\d"] +(?=[-\d"])', line) for line in head.splitlines())
-    return all(len(x) < text.NARROW - 1 for x in gaps) and not re.match(text.LABELLED_BITMAP, head)
-
-
-def _idx(path: Path, file: IO[bytes], options: Options) -> Pairs:
+def _idx(path: Path, file: Any, options: Options) -> Pairs:
     """MNIST's format: a type, the axes' lengths, then the values, all big-endian."""
-    _, _, kind, axes = file.read(4)
-    shape = np.frombuffer(file.read(4 * axes), ">u4", axes).tolist()
-    check_size(path, images=shape[0])
-    values = _values(path, file, shape, np.dtype(IDX_TYPES[kind])).reshape(shape)
-    if file.read(1):
-        raise DigitlabError(f"{path} is longer than it should be for {shape[0]:,} items")
-    is_qmnist = shape[1:] == [8] and kind == 0x0C  # the label, then facts about the writer
+    _, _, code, axes = file.read(4)
+    shape, kind = np.frombuffer(file.read(4 * axes), ">u4", axes).tolist(), IDX_TYPES[code]
+    check_size(path, shape[0], size := math.prod(shape) * np.dtype(kind).itemsize)
+    content = np.empty(size, np.uint8)
+    pieces = np.split(content, range(1 << 18, size, 1 << 18))  # each is unpacked in the CPU's cache
+    if sum(map(file.readinto, pieces)) < size or file.read(1):
+        raise ValueError(f"its header promises {size:,} bytes")
+    values = content.view(kind).reshape(shape)
+    is_qmnist = shape[1:] == [8] and kind == ">i4"  # the label, then facts about the writer
     yield path.name, values[:, 0] if is_qmnist else values
 
 
 def _npy(path: Path, file: IO[bytes], options: Options) -> Pairs:
-    npy = np.lib.format
-    header = (
-        npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
-    )
-    shape, by_column, kind = header(file)
-    if kind.hasobject:
+    if b"'descr': '|O'" in file.read(64):
         raise DigitlabError(f"{path} holds pickled objects, which can run code: save plain arrays")
-    yield (
-        path.name,
-        _values(path, file, shape, kind).reshape(shape, order="F" if by_column else "C"),
-    )
-
-
-def _values(path: Path, file: Any, shape: Sequence[int], kind: np.dtype) -> np.ndarray:
-    check_size(path, unpacked=(size := math.prod(shape) * kind.itemsize))
-    content = np.empty(size, np.uint8)
-    pieces = np.split(content, range(1 << 18, size, 1 << 18))  # each is unpacked in the CPU's cache
-    if sum(map(file.readinto, pieces)) < size:
-        raise DigitlabError(f"{path} is cut short: its header promises {size:,} bytes")
-    return content.view(kind)
+    file.seek(0)
+    yield path.name, np.load(file)
 
 
 def _zip(path: Path, file: IO[bytes], options: Options) -> Pairs:
@@ -125,17 +99,18 @@ def _zip(path: Path, file: IO[bytes], options: Options) -> Pairs:
 
 
 def _workbook(path: Path, file: IO[bytes], options: Options) -> Pairs:
-    from python_calamine import CalamineError, CalamineWorkbook
+    """Read each sheet as the CSV that it would save."""
+    from python_calamine import CalamineWorkbook
 
-    try:
-        file.seek(0)
-        book = CalamineWorkbook.from_filelike(file)
-        sheets = [book.get_sheet_by_name(x, load_merged_cells=False) for x in book.sheet_names]
-    except CalamineError as error:
-        raise ValueError(error) from None
-    for sheet in sheets:
+    file.seek(0)
+    book = CalamineWorkbook.from_filelike(file)
+    for name in book.sheet_names:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         if rows := sheet.to_python(skip_empty_area=False):
-            yield sheet.name, text.from_cells(path, rows, f"the sheet {sheet.name}", options)
+            csv.writer(saved := io.StringIO()).writerows(rows)
+            saved.seek(0)
+            lines = text.filled_lines(path, saved)
+            yield name, table.parse(path, lines, ",", f"the sheet {name}", options)
 
 
 def _parquet(path: Path, file: IO[bytes], options: Options) -> Pairs:
@@ -145,10 +120,10 @@ def _parquet(path: Path, file: IO[bytes], options: Options) -> Pairs:
     about = (source := parquet.ParquetFile(file)).metadata
     size = sum(about.row_group(x).total_byte_size for x in range(about.num_row_groups))
     check_size(path, about.num_rows, max(size, about.num_rows * about.num_columns))
-    table = source.read()
-    features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
+    content = source.read()
+    features = json.loads((content.schema.metadata or {}).get(b"huggingface", "{}"))
     found: Variables = {}
-    for name, column in zip(table.column_names, table.columns, strict=True):
+    for name, column in zip(content.column_names, content.columns, strict=True):
         if pa.types.is_struct(column.type) or pa.types.is_binary(column.type):
             cells = [x.get("bytes") if isinstance(x, dict) else x for x in column.to_pylist()]
             named = ((f"{path}, row {i}", io.BytesIO(x or b"")) for i, x in enumerate(cells, 1))
@@ -165,7 +140,7 @@ def _parquet(path: Path, file: IO[bytes], options: Options) -> Pairs:
     if any(x.ndim > 1 for x in found.values()):
         yield from found.items()
     else:
-        yield path.name, text.from_columns(found, "Parquet")
+        yield path.name, table.Table.of_columns(found, "Parquet")
 
 
 def _stacked(lists: Any) -> np.ndarray:
@@ -181,12 +156,9 @@ def _stacked(lists: Any) -> np.ndarray:
 def _mat(path: Path, file: IO[bytes], options: Options) -> Pairs:
     from scipy.io import matlab
 
-    try:
-        sizes = (math.prod(x) * MAT_BYTES.get(kind, 1) for _, x, kind in matlab.whosmat(file))
-        check_size(path, unpacked=sum(sizes))
-        yield from _flatten("", matlab.loadmat(file, simplify_cells=True))
-    except matlab.MatReadError as error:
-        raise ValueError(error) from None
+    sizes = (math.prod(x) * MAT_BYTES.get(kind, 1) for _, x, kind in matlab.whosmat(file))
+    check_size(path, unpacked=sum(sizes))
+    return _flatten("", matlab.loadmat(file, simplify_cells=True))
 
 
 def _hdf5(path: Path, file: IO[bytes], options: Options) -> Pairs:
@@ -197,9 +169,13 @@ def _hdf5(path: Path, file: IO[bytes], options: Options) -> Pairs:
         if h5py.check_string_dtype(dataset.dtype):
             return np.array(dataset.asstr()[()], str)
         array = dataset[...].T if is_matlab else dataset[...]
+        if options.first_revision:
+            return array
+        if "MATLAB_object_decode" in dataset.attrs and names_labels(name := dataset.name[1:]):
+            raise DigitlabError(f"{path}: {name} is a MATLAB object: save cellstr({name})")
         if h5py.check_ref_dtype(dataset.dtype):
             return np.vectorize(lambda x: value(store[x]), [object])(array).squeeze()
-        if dataset.attrs.get("MATLAB_class") in (b"char", "char") and not options.first_revision:
+        if dataset.attrs.get("MATLAB_class") in (b"char", "char"):
             rows = ["".join(map(chr, row)) for row in np.atleast_2d(array)]
             return np.array(rows) if len(rows) > 1 else rows[0]
         return array
@@ -211,8 +187,6 @@ def _hdf5(path: Path, file: IO[bytes], options: Options) -> Pairs:
         found = {x: store[x] for x in names if isinstance(store[x], h5py.Dataset)}
         check_size(path, unpacked=sum(dataset.nbytes for dataset in found.values()))
         for name, dataset in found.items():
-            if "MATLAB_object_decode" in dataset.attrs and names_labels(name):
-                raise DigitlabError(f"{path}: {name} is a MATLAB object: save cellstr({name})")
             if name[0] != "#":
                 yield from _flatten(name, value(dataset))
 
@@ -239,30 +213,7 @@ def _flatten(name: str, value: Any) -> Pairs:
             yield f"{name}{number}", np.array(cell.tolist()) if is_stack else np.asarray(cell)
 
 
-def _libsvm(path: Path, file: IO[bytes], options: Options) -> Pairs:
-    """A label, then index:value for each pixel that is not 0. Indices count from 1."""
-    from sklearn.datasets import load_svmlight_file
-
-    content = file.read().removeprefix(b"\xef\xbb\xbf")
-    from_zero = b"indices are zero-based" in content[:200] or "auto"
-    rows, labels = load_svmlight_file(io.BytesIO(content), zero_based=from_zero)
-    count, width = rows.shape
-    side = math.isqrt(width - 1) + 1
-    if rows[:, -1].nnz < count / 2:  # the last rows may be blank: the true side lines up the ink
-        mean = np.asarray(rows.mean(axis=0)).ravel()
-        side = max(range(side, side * 5 // 4 + 1), key=lambda x: mean[x:] @ mean[:-x])
-    size = max(math.prod(options.image_shape or (side, side)), width)
-    check_size(path, count, 4 * count * size)
-    rows.resize(count, size)
-    yield from {"pixels": rows.astype(np.float32).toarray(), "labels": labels}.items()
-
-
-def _bitmaps(path: Path, file: IO[bytes], options: Options) -> Pairs:
-    images, labels = text.read_bitmaps(path, file.read())
-    yield from {"bitmaps": np.array(images), "labels": np.array(labels)}.items()
-
-
-# By their first bytes. Any other file is taken for a table in text.
+# By their first bytes. Any other file is taken for text.
 FORMATS: dict[bytes, Callable[[Path, IO[bytes], Options], Pairs]] = {
     rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]": _idx,
     rb"\x93NUMPY": _npy,
@@ -271,6 +222,4 @@ FORMATS: dict[bytes, Callable[[Path, IO[bytes], Options], Pairs]] = {
     rb"PAR1": _parquet,
     rb"MATLAB 5": _mat,
     rb"MATLAB 7\.3|\x89HDF": _hdf5,
-    rb"(\xef\xbb\xbf)?(#[^\n]*\n)*\s*[-+\d.e]+[ \t]+(qid:\d+ )?\d+:[-+\d.e]+\s": _libsvm,
-    text.LABELLED_BITMAP: _bitmaps,
 }

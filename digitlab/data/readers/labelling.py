@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
+from enum import IntEnum
 from pathlib import Path
 
 from digitlab.data.images import Options
-from digitlab.data.names import GROUP, role_in, role_of
-from digitlab.data.readers import text
-from digitlab.data.readers.columns import label_column
+from digitlab.data.names import GROUP, LABEL_HEADINGS, role_in, role_of
+from digitlab.data.readers.columns import label_column, split_column
+from digitlab.data.readers.table import Table
 from digitlab.errors import DigitlabError
 
 FIRST_REVISION_SKIPPED = re.compile(
@@ -16,55 +17,69 @@ FIRST_REVISION_SKIPPED = re.compile(
 )
 CLASS_NAME = re.compile(r"(?i)(class|digit|label)?[\W_]?\d+|.")
 SURELY_TRAINING = re.compile(r"(?i)train[\W_]?(ing|set|data|im|digit)")
-MARKED_LABEL = re.compile(r"(?i)(?:label|class|digit)[-_= ]?([^\W_]+)")
+MARKED_LABEL = re.compile(r"(?i)(?:label|class|digit|num(?=\d))[-_= ]?([^\W_]+)")
 DIGITS = set("0123456789")
 Labels = dict[Path, tuple[str, str | None]]  # each file's role and label
 Names = tuple[str, ...]
 Column = tuple[str | None, ...]  # a label for each picture
 
 
+class Rank(IntEnum):
+    """Where a path may give the class, the likeliest first."""
+
+    DIGIT_FOLDERS = 0  # 7/ among all ten
+    NUMBERED_FOLDERS = 1  # class_7/ or a/
+    DIGITS_IN_NAMES = 2  # ann/7_12.png among all ten
+    FOLDERS = 3  # seven/
+    MARKED = 4  # id_12_label_7.png
+    FIRST_FIELD = 5  # seven_12.png
+    DIGIT_FIELD = 6  # img_12_7.png among all ten
+    FIELD = 7  # img_12_seven.png
+
+
 def labels_in_tables(
-    folder: Path, samples: Collection[Path], tables: dict[Path, text.Table], options: Options
+    folder: Path, samples: Collection[Path], tables: dict[Path, Table], options: Options
 ) -> tuple[Labels, list[Path]]:
     """Label pictures from the tables that name them. Returns those tables, too."""
-    find = _finder(folder, samples if tables else [])
-    in_classes = {
-        x for x in samples if tables and x.parent != folder and _may_be_class(x.parent.name)
-    }
-    in_classes = in_classes if len({x.parent.name for x in in_classes}) > 1 else set()
+    if options.first_revision or not tables:
+        return {}, []
+    find = _finder(folder, samples)
+    classes = {x.parent for x in samples} - {folder}
+    classes = {x for x in classes if not (GROUP.fullmatch(x.name) or role_of(x.name))}
+    in_classes = (
+        [x for x in samples if x.parent in classes] if len({x.name for x in classes}) > 1 else []
+    )
     labels: Labels = {}
     used = []
     for path, table in tables.items():
-        role, header, cells = role_in(folder, path), table.header or [], table.words
+        role, cells = role_in(folder, path), table.words
         found = {index: [find(x, role) for x in column.tolist()] for index, column in cells.items()}
         key = max(found, key=lambda index: len(set(found[index])))
-        split = next((i for i in cells if i != key and all(map(role_of, set(cells[i])))), None)
-        others = [i for i in cells if i not in (key, split) and header[i : i + 1] != [""]]
+        others = [i for i in cells if i != key and table.header[i : i + 1] != [""]]
+        split = split_column(table, others)
+        others = [i for i in others if i not in split]
         pictures = set(found[key]) - {None}
-        names_most = 2 * len(pictures) > min(len(found[key]), len(samples))
-        # Pictures in class folders have labels already: only a plain table of labels overrules.
-        is_plain = (options.label_column or text.LABEL_NAMES & {*header}) and "." in cells[key][0]
-        if (
-            not (names_most and others)
-            or "submission" in path.name
-            or (pictures & in_classes and not is_plain)
-        ):
+        if 2 * len(pictures) <= min(len(found[key]), len(samples)) or not others:
             continue
-        if (labelled := label_column(table, others, options.label_column)) is None:
+        # Pictures in class folders have labels already: only a plain table of labels overrules.
+        is_plain = (options.label_column or LABEL_HEADINGS & {*table.header}) and "." in cells[key][
+            0
+        ]
+        if "submission" in path.name or not (is_plain or pictures.isdisjoint(in_classes)):
+            continue
+        if (column := label_column(table, others, options.label_column)) is None:
             raise DigitlabError(f"{path} names the pictures: name its labels with --label-column")
-        lost = []
         for row, picture in enumerate(found[key]):
-            if picture is None:
-                lost.append(str(cells[key][row]))
-                continue
-            part = role if split is None else role_of(cells[split][row])
-            entry = part or role_in(folder, picture.parent), str(cells[labelled][row])
-            if labels.setdefault(picture, entry)[1] != entry[1]:
-                raise DigitlabError(f"{path} gives {picture.name} a second label, {entry[1]}")
+            if picture:
+                part = role_of(cells[split[0]][row]) if split else role
+                entry = part or role_in(folder, picture.parent), str(cells[column][row])
+                if labels.setdefault(picture, entry)[1] != entry[1]:
+                    raise DigitlabError(f"{path} gives {picture.name} a second label, {entry[1]}")
+        lost = [str(cells[key][row]) for row, picture in enumerate(found[key]) if not picture]
         options.leave_out(lost, f"as rows of {path.name} whose pictures are missing")
         used.append(path)
     if labels and labels.keys().isdisjoint(in_classes):  # as when only the test part has a table
-        labels = labels_in_paths(folder, [x for x in samples if x in in_classes], options) | labels
+        labels = labels_in_paths(folder, in_classes, options) | labels
     return labels, used
 
 
@@ -90,7 +105,8 @@ def labels_in_paths(folder: Path, samples: Iterable[Path], options: Options) -> 
     """Find the folder level, or the field of the file names, that gives the class."""
     paths = {x: x.parts[len(folder.parts) :] for x in samples}
     if options.first_revision:
-        paths = {x: y for x, y in paths.items() if not FIRST_REVISION_SKIPPED.search("/".join(y))}
+        kept = {x: y for x, y in paths.items() if not FIRST_REVISION_SKIPPED.search("/".join(y))}
+        return _as_first_revision(kept, "")
     by_role: dict[str, dict[Path, Names]] = defaultdict(dict)
     places = _without_roles(folder, {x[:-1] for x in paths.values()})
     is_in_names = len(places) == 1 and {role_of(x.stem) for x in paths} >= {"train", "test"}
@@ -101,14 +117,27 @@ def labels_in_paths(folder: Path, samples: Iterable[Path], options: Options) -> 
         by_role.pop("", None)
     labels: Labels = {}
     for role, own in by_role.items():
-        if options.first_revision:
-            top = min(filter(None, map(len, own.values())), default=0)
-            own = {path: above for path, above in own.items() if len(above) == top}
         found = _classes(folder, own, options)
         labelled = any(found)
         labels |= {
             x: (role, label) for x, label in zip(own, found, strict=True) if label or not labelled
         }
+    return labels
+
+
+def _as_first_revision(paths: dict[Path, Names], role: str) -> Labels:
+    """The rule of version 0.1: the topmost folders that are no parts, or the name up to `_`."""
+    tops = dict.fromkeys(names[0] for names in paths.values() if len(names) > 1)
+    loose = {x: (role, x.name.split("_")[0]) for x, names in paths.items() if len(names) == 1}
+    if "train" in map(role_of, tops):
+        parts = {top: role_of(top) for top in tops if role_of(top)}
+    elif len(tops) == 1 and not loose:
+        parts = dict.fromkeys(tops, role)
+    else:
+        return {x: (role, names[0]) for x, names in paths.items() if len(names) == 2} or dict(loose)
+    labels: Labels = {}
+    for top, part in parts.items():
+        labels |= _as_first_revision({x: y[1:] for x, y in paths.items() if y[0] == top}, part)
     return labels
 
 
@@ -138,69 +167,57 @@ def _without_roles(folder: Path, places: set[Names]) -> dict[Names, tuple[str, N
     return found
 
 
-def _classes(folder: Path, places: dict[Path, Names], options: Options) -> Sequence[str | None]:
-    """Each picture's label: as chosen, else from its folders, else from its name."""
+def _classes(folder: Path, places: dict[Path, Names], options: Options) -> Column:
+    """Each picture's label: as chosen, or from the best of its folders and its name's fields."""
     fields = [re.split("_" if "_" in x.stem else r"[-. ]", x.stem) for x in places]
-    if (choice := options.label_column) and not options.first_revision:
-        parts = [[*above, *own] for above, own in zip(places.values(), fields, strict=True)]
+    paths = [(*above, *own) for above, own in zip(places.values(), fields, strict=True)]
+    if choice := options.label_column:
         index = {"first": 0, "last": -1}.get(choice, int(choice) - 1 if choice.isdecimal() else 999)
-        return [x[index] if index < len(x) else None for x in parts]
-    found, named = _in_folders(list(places.values())), _in_names([x.stem for x in places], fields)
-    is_digits = len(named) == 1 and set(named[0]) == DIGITS and not options.first_revision
-    is_digits = is_digits and all(len(x) > 1 and (x[0] in DIGITS or "label" in x) for x in fields)
-    # Where the names plainly give the ten digits, as ann/7_1.png does, the folders are writers.
-    if is_digits and found and not any(CLASS_NAME.fullmatch(x or "") for x in set(found[0])):
-        options.remarks.append(f"{folder.name}: labels are in the file names, not the folders")
-        found = named
-    found = found or named
-    if len(found) > 1:
+        return tuple(x[index] if index < len(x) else None for x in paths)
+    in_folders = list(_in_folders(list(places.values())))
+    ranked = [*in_folders, *_in_names([x.stem for x in places], fields)]
+    if not ranked:  # a part may have a single class
+        return tuple(next((name for name in x[-2::-1] if name in DIGITS), None) for x in paths)
+    best = min(rank for rank, _ in ranked)
+    found, *rivals = dict.fromkeys(column for rank, column in ranked if rank == best)
+    if rivals:
         raise DigitlabError(
             f"{folder}: in {next(iter(places)).relative_to(folder)}, the class could be "
-            f"{found[0][0]} or {found[1][0]}: give --label-column, as a number that "
+            f"{found[0]} or {rivals[0][0]}: give --label-column, as a number that "
             "counts the folders but train and test, then the fields of the name"
         )
-    if found:
-        return found[0]
-    # A part may have a single class.
-    return [
-        next((x for x in (*above[-1:], own[0] * (len(own) > 1)) if x in DIGITS), None)
-        for above, own in zip(places.values(), fields, strict=True)
-    ]
+    if in_folders and best == Rank.DIGITS_IN_NAMES:
+        options.remarks.append(f"{folder.name}: labels are in the file names, not the folders")
+    return found
 
 
-def _in_folders(places: list[Names]) -> list[Column]:
+def _in_folders(places: list[Names]) -> Iterator[tuple[Rank, Column]]:
     """The levels of folders that could be the classes."""
-    deep = set(filter(None, places))
-    depths = [i for i, names in enumerate(zip(*deep, strict=False)) if len(set(names)) > 1]
-    levels = {i: {x[i] for x in deep} for i in depths}
-    levels = {
-        i: x for i, x in levels.items() if 2 * sum(map(bool, map(GROUP.fullmatch, x))) <= len(x)
-    }
-    for is_likely in DIGITS.__eq__, lambda names: any(map(CLASS_NAME.fullmatch, names)):
-        levels = {i: names for i, names in levels.items() if is_likely(names)} or levels
-
-    def name(place: Names, depth: int) -> str | None:
-        """Among numbered classes, one may lie deeper, in a folder of any name."""
-        below = (x for x in place[depth + 1 :] if x in DIGITS - levels[depth])
-        is_odd = place and place[depth] not in DIGITS and len(levels[depth] - DIGITS) == 1
-        return next(below, place[depth]) if is_odd else place[depth] if place else None
-
-    return list(dict.fromkeys(tuple(name(x, depth) for x in places) for depth in levels))
+    for depth, level in enumerate(map(set, zip(*set(filter(None, places)), strict=False))):
+        if len(level) < 2 or 2 * sum(bool(GROUP.fullmatch(x)) for x in level) > len(level):
+            continue
+        # Among digits, a folder of another name may hold the missing one.
+        missing = DIGITS - level if len(level - DIGITS) == 1 else set()
+        names = (
+            x[depth:] if x and x[depth] not in DIGITS else x[depth : depth + 1] for x in places
+        )
+        column = tuple(next((y for y in x if y in missing), x[0]) if x else None for x in names)
+        rank = Rank.NUMBERED_FOLDERS if any(map(CLASS_NAME.fullmatch, level)) else Rank.FOLDERS
+        yield Rank.DIGIT_FOLDERS if level == DIGITS else rank, column
 
 
-def _in_names(stems: list[str], fields: list[list[str]]) -> list[Column]:
+def _in_names(stems: list[str], fields: list[list[str]]) -> Iterator[tuple[Rank, Column]]:
     """The fields of the names that could be the labels: neither constant nor a serial number."""
     marked = tuple((x := MARKED_LABEL.search(stem)) and x[1] for stem in stems)
-    if None not in marked and 1 < len(set(marked)) < max(len(stems), 11):
-        return [marked]
-    first, last = tuple(x[0] if len(x) > 1 else None for x in fields), tuple(x[-1] for x in fields)
-    if 1 < len(set(first) - {None}) < max(len(stems), 11):
-        is_writer = min(map(len, fields)) > 2 and set(last) == DIGITS and not set(first) <= DIGITS
-        return [first, last] if is_writer else [first]
-    columns = dict.fromkeys([*zip(*fields, strict=False), last])
-    found = [x for x in columns if 1 < len(set(x)) <= len(x) // 2 and not re.search(r"\d{4}", x[0])]
-    return [x for x in found if set(x) == DIGITS] or [*found]
-
-
-def _may_be_class(name: str) -> bool:
-    return not (GROUP.fullmatch(name) or role_of(name))
+    first = tuple(x[0] if len(x) > 1 else None for x in fields)
+    for rank, column in (Rank.MARKED, marked * all(marked)), (Rank.FIRST_FIELD, first):
+        if 1 < len(set(column) - {None}) < max(len(stems), 11):
+            is_plain = set(column) == DIGITS and min(map(len, fields)) > 1
+            yield Rank.DIGITS_IN_NAMES if is_plain else rank, column
+            break
+    last = tuple(x[-1] for x in fields)
+    if set(last) == DIGITS and min(map(len, fields)) > 2 and not set(first) <= DIGITS:
+        yield Rank.FIRST_FIELD, last  # as likely, since the first may be a writer
+    for column in *zip(*fields, strict=False), last:
+        if 1 < len(set(column)) <= len(stems) // 2 and not re.search(r"\d{4}", column[0]):
+            yield Rank.DIGIT_FIELD if set(column) == DIGITS else Rank.FIELD, column

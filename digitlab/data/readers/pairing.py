@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from digitlab.data.files import in_counting_order
 from digitlab.data.images import Images, Options, Parts, checked_images, is_image_size
-from digitlab.data.labels import is_one_hot
-from digitlab.data.names import GROUP, names_labels, role_of, words
+from digitlab.data.labels import as_roles, from_one_hot
+from digitlab.data.names import GROUP, in_counting_order, names_labels, role_of, words
 from digitlab.data.readers import columns
-from digitlab.data.readers.text import Table
+from digitlab.data.readers.table import Table
 from digitlab.errors import DigitlabError
 
 Variables = dict[str, Any]
@@ -24,7 +23,8 @@ def has_labels(variables: Variables) -> bool:
     return len(variables) > 1 and any(_as_labels(*item) is not None for item in variables.items())
 
 
-def pair(path: Path, variables: Variables, options: Options) -> Parts:
+def pair(path: Path, variables: Variables, options: Options) -> dict[str, Images]:
+    """Give each stack of images among a file's arrays its labels."""
     labels = {name: x for name in variables if (x := _as_labels(name, variables[name])) is not None}
     stacks = {
         x: array
@@ -35,6 +35,8 @@ def pair(path: Path, variables: Variables, options: Options) -> Parts:
         stacks, labels = {name: array.reshape(1, -1) for name, array in variables.items()}, {}
     if not stacks:
         raise _refusal(path, variables, "no images")
+    splits = [x for x in labels if not names_labels(x) and as_roles(labels[x]) is not None]
+    roles = as_roles(labels.pop(splits[0])) if splits and not options.first_revision else None
     chosen = {x: _labels_for(path, x, stacks, labels, options) for x in stacks}
     if any(map(names_labels, chosen.values())):  # then another list fits a stack by chance
         chosen = {x: y if names_labels(y) or role_of(y) else "" for x, y in chosen.items()}
@@ -54,8 +56,10 @@ def pair(path: Path, variables: Variables, options: Options) -> Parts:
         own = None if options.label_column == "none" else labels.get(chosen[name])
         layout = "images" if name == path.name else f"images in {name}"
         layout += f", labels in {chosen[name]}" if own is not None else ""
-        found[name] = from_arrays(path, pixels, own, layout, options)
-    return by_role(path, found, options) if len(found) > 1 else {"": found.popitem()[1]}
+        found[name] = images = from_arrays(path, pixels, own, layout, options)
+        if roles is not None and len(roles) == len(images.pixels):
+            found[name] = replace(images, roles=roles, layout=f"{layout}, the split in {splits[0]}")
+    return found
 
 
 def from_arrays(
@@ -67,7 +71,8 @@ def from_arrays(
         labels = flat
     if pixels.ndim not in (2, 3, 4):
         raise DigitlabError(f"{origin}: an array of shape {pixels.shape} is no stack of images")
-    if labels is None and pixels.shape[2:] == (10,) and pixels.shape[1] > 64 <= len(pixels):
+    is_by_class = pixels.shape[2:] == (10,) and pixels.shape[1] not in (10, len(pixels))
+    if labels is None and is_by_class and is_image_size(len(pixels), options.image_shape):
         labels = np.repeat(np.arange(1, 11), pixels.shape[1])  # as in usps_all.mat
         pixels, layout = pixels.T.reshape(len(labels), -1), f"{layout}; classes on the last axis"
     if _samples_come_last(pixels.shape, labels, options):
@@ -75,7 +80,9 @@ def from_arrays(
     if pixels.ndim == 4:
         pixels = _grey(origin, pixels)
     if labels is None and pixels.ndim == 2 and pixels.size and pixels.dtype.kind in "buif":
-        return columns.split(origin, Table(pixels, layout=layout), options)  # one may hold labels
+        return columns.images_in(
+            origin, Table(pixels, layout=layout), options
+        )  # one may hold labels
     return checked_images(origin, pixels, labels, layout, options)
 
 
@@ -84,25 +91,23 @@ def with_labels(images: Images, variables: Variables, options: Options) -> Image
     name, value = variables.popitem()
     if (labels := _as_labels(name, value)) is None:
         raise DigitlabError(f"{name} has no column of labels: head it 'label'")
-    if isinstance(value, Table) and images.ids is not None and value.numbers.shape[1] > 1:
+    if isinstance(value, Table) and images.ids is not None and value.width > 1:
         rows = {key: row for row, key in enumerate(value.column(0).tolist())}
         if set(images.ids.tolist()) <= set(rows):
             labels = labels[[rows[key] for key in images.ids.tolist()]]
     if len(labels) - 1 == len(images.pixels) and labels[0] == "0" and "a header" in images.layout:
         labels = labels[1:]  # pandas heads a nameless column with 0
     layout = images.layout.replace("no labels", f"labels in {name}")
-    return checked_images(images.origin, images.pixels, labels, layout, options)
+    labelled = checked_images(images.origin, images.pixels, labels, layout, options)
+    return replace(labelled, roles=images.roles)
 
 
-def by_role(path: Path, found: dict[str, Images], options: Options) -> Parts:
-    """Join a file's arrays or sheets into one part for each role."""
-    names = defaultdict(list)
+def gather(origin: Path, found: dict[str, Images], options: Options) -> Parts:
+    """Join named arrays, sheets or files into one part for each role."""
+    pieces: dict[str, dict[str, Images]] = defaultdict(dict)
     for name in sorted(found, key=in_counting_order):
-        names[role_of(name)].append(name)
-    return {
-        role: join(path, [found[x] for x in own], numbering(path, own), options)
-        for role, own in names.items()
-    }
+        pieces[role_of(name) if len(found) > 1 else ""][name] = found[name]
+    return {role: _joined(origin, own, options) for role, own in pieces.items()}
 
 
 def numbering(origin: Path, names: list[str]) -> list[int] | None:
@@ -119,26 +124,26 @@ def numbering(origin: Path, names: list[str]) -> list[int] | None:
             f"{origin} has both {names[0]} and {names[1]}: keep one, choose files with --data and "
             "--test-data, or put train and test in the names"
         )
-    is_piece = any(
-        map(GROUP.fullmatch, set(words(re.sub(r"\d", " ", names[0]))) - {"data", "images"})
-    )
-    return None if is_piece or "-of-" in names[0] else [int(x) for x in numbers]
+    own = set(words(re.sub(r"\d", " ", names[0]))) - {"data", "images"}
+    is_piece = "-of-" in names[0] or any(map(GROUP.fullmatch, own))
+    return None if is_piece else [int(x) for x in numbers]
 
 
-def join(origin: Path, pieces: list[Images], classes: list[int] | None, options: Options) -> Images:
-    """Put pieces end to end. Unlabelled ones are a class each, if `classes` numbers them."""
+def _joined(origin: Path, named: dict[str, Images], options: Options) -> Images:
+    """Put pieces end to end. Unlabelled ones are a class each, if their names number classes."""
+    classes, pieces = numbering(origin, list(named)), list(named.values())
     if len(pieces) == 1:
         return pieces[0]
-    if len({(x.shape, x.labels is None) for x in pieces}) > 1:
-        raise DigitlabError(f"{origin}: its parts differ in image size, or only some have labels")
-    labels, how = None, "are joined"
-    if pieces[0].labels is not None:
-        labels = np.concatenate([np.asarray(x.labels) for x in pieces])
-    elif classes:
+    if len({(x.shape, x.labels is None, x.roles is None) for x in pieces}) > 1:
+        raise DigitlabError(f"{origin}: its parts differ in image size, or in their columns")
+    columns = zip(*((x.pixels, x.labels, x.roles) for x in pieces), strict=True)
+    pixels, labels, roles = (None if x[0] is None else np.concatenate(x) for x in columns)
+    how = "are joined"
+    if labels is None and classes:
         labels, how = np.repeat(classes, [len(x.pixels) for x in pieces]), "are a class each"
     options.remarks.append(f"{origin.name}: {len(pieces)} numbered arrays or files {how}")
-    pixels, layout = np.concatenate([x.pixels for x in pieces]), f"{len(pieces)} pieces that {how}"
-    return replace(pieces[0], pixels=pixels, labels=labels, layout=layout)
+    layout = f"{len(pieces)} pieces that {how}"
+    return Images(pieces[0].origin, np.asarray(pixels), labels, layout, roles=roles)
 
 
 def _labels_for(
@@ -161,8 +166,8 @@ def _as_labels(name: str, array: Any) -> np.ndarray | None:
         return columns.labels_alone(array)
     if array.ndim < 3 and array.size == max(array.shape, default=1):
         return array.ravel()
-    if array.ndim == 2 and names_labels(name) and array.dtype.kind in "buif":
-        return next((rows.argmax(axis=1) for rows in (array, array.T) if is_one_hot(rows)), None)
+    if array.ndim == 2 and names_labels(name):
+        return next((x for x in map(from_one_hot, (array, array.T)) if x is not None), None)
     return None
 
 
