@@ -33,7 +33,7 @@ def _update(
 ) -> None:
     theirs, before = tags.get(NOTE, "").replace("\r\n", "\n"), tags.get(OURS)
     for paragraph in sorted(filter(None, (before or "").split("\n\n")), key=len, reverse=True):
-        theirs = re.sub(rf"{re.escape(paragraph)}\n{{0,2}}", "", theirs, count=1)
+        theirs = re.sub(rf"{re.escape(paragraph)} ?\n{{0,2}}", "", theirs, count=1)
     if (theirs := theirs.strip()) and before is None and was_reported:
         theirs = f"{EARLIER}\n\n{theirs}"  # format 1 did not note which part of it was ours
     while ours and len("\n\n".join([*ours, theirs])) > LONGEST:

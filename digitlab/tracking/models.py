@@ -13,16 +13,15 @@ from digitlab.tracking.weights import WEIGHTS, read_network
 from digitlab.tracking.workspace import Workspace
 
 
-def log_model(workspace: Workspace, run: RunInfo, network: Network, params: dict[str, str]) -> str:
-    """Store a run's network and return its model id. It is READY only once it is whole."""
+def log_model(workspace: Workspace, run: RunInfo, network: Network) -> str:
+    """Store a run's network and return its model id. `finish_run` makes it READY."""
     client = workspace.client
     name = re.sub(r"""[/:.%"']""", "_", run.run_name)  # MLflow bars these from a model's name
-    model = client.create_logged_model(run.experiment_id, name, run.run_id, params=params)
+    model = client.create_logged_model(run.experiment_id, name, run.run_id)
     with tempfile.TemporaryDirectory() as folder:
         write_model(Path(folder), network, run.run_id, model.model_id)
         workspace.files(model.artifact_location).log_artifacts(folder)
     client.log_outputs(run.run_id, [LoggedModelOutput(model.model_id, step=0)])
-    client.finalize_logged_model(model.model_id, "READY")
     return model.model_id
 
 

@@ -21,7 +21,7 @@ from digitlab.errors import DigitlabError, without_passwords
 from digitlab.model.config import Config
 from digitlab.model.metrics import Metrics
 from digitlab.model.network import Network
-from digitlab.tracking.bulk import Row, as_row, read_rows
+from digitlab.tracking.bulk import Row, as_row, finish_run, read_rows
 from digitlab.tracking.models import load_model, log_model
 from digitlab.tracking.origin import origin_tags, read_origin
 from digitlab.tracking.remote import is_missing, translate_store_errors
@@ -63,33 +63,25 @@ class Recorder:
             tags[FINE_TUNED] = "true"
         if role:
             tags |= {**_role_tags(role), "mlflow.parentRunId": parent_id}
-        run = client.create_run(self.experiment_id, int(1000 * (time.time() - seconds)), tags, name)
-        run_id, late, params = run.info.run_id, {}, _params(config)
-        self._log_files(run.info, outcome)
+        start = int(1000 * (time.time() - seconds))
+        first = {key: tags[key] for key in tags.keys() & {"ending", "mlflow.parentRunId"}}
+        info = client.create_run(self.experiment_id, start, first, name).info
+        client.log_inputs(info.run_id, [self.input])
+        self._log_files(info, outcome)
+
         classes = outcome.network.classes if isinstance(outcome, Result) else self.dataset.classes
         metrics = {"parameters": float(parameter_count(config, self.dataset.with_classes(classes)))}
-        if isinstance(outcome, Failure):
-            late["cause"] = without_passwords(outcome.cause)[-5000:]
-        elif ending == "diverged":
-            late["cause"] = outcome.cause
+        if isinstance(outcome, Failure) or ending == "diverged":
+            tags["cause"] = without_passwords(outcome.cause)[-5000:]
         else:
             metrics |= _summary(outcome)
-            late["model_id"] = log_model(self.workspace, run.info, outcome.network, params)
-
-        points = _points(metrics, late.get("model_id"))
-        for epoch in outcome.history if isinstance(outcome, Result) else ():
-            values = {f"epoch_{key}": x for key, x in asdict(epoch).items() if x is not None}
-            points += _points(values, step=values.pop("epoch_number"))
-        client.log_batch(
-            run_id,
-            points,
-            [entities.Param(*item) for item in params.items()],
-            [entities.RunTag(*item) for item in late.items()],
+            tags["model_id"] = log_model(self.workspace, info, outcome.network)
+        place = info.run_id, self.experiment_id, info.artifact_uri
+        row = Row(
+            *place, "FAILED" if "cause" in tags else "FINISHED", _params(config), metrics, tags
         )
-        client.log_inputs(run_id, [self.input])
-        client.set_terminated(run_id, status := "FAILED" if "cause" in late else "FINISHED")
-        place = self.experiment_id, run.info.artifact_uri
-        stored = _read(Row(run_id, *place, status, params, metrics, tags | late))
+        finish_run(self.workspace, row, _curves(outcome))
+        stored = _read(row)
         assert stored
         return stored
 
@@ -223,19 +215,20 @@ def starting_network(workspace: Workspace, run: Run) -> Network | None:
 
 @translate_store_errors()
 def add_metrics(workspace: Workspace, run: Run, metrics: dict[str, float]) -> None:
-    workspace.client.log_batch(run.id, _points(metrics, run.model_id))
+    """With the model's id, they also show in the UI's Models tab."""
+    now = int(1000 * time.time())
+    points = [entities.Metric(*item, now, 0, model_id=run.model_id) for item in metrics.items()]
+    workspace.client.log_batch(run.id, points)
 
 
 def named_metrics(part: str, metrics: Metrics) -> dict[str, float]:
     return {f"{part}_accuracy": metrics.accuracy, f"{part}_loss": metrics.loss}
 
 
-def _points(
-    values: dict[str, float], model_id: str | None = None, step: int = 0
-) -> list[entities.Metric]:
-    """With a model's id, they also show in the UI's Models tab."""
-    now = int(1000 * time.time())
-    return [entities.Metric(key, x, now, step, model_id=model_id) for key, x in values.items()]
+def _curves(outcome: Result | Failure) -> dict[str, list[float]]:
+    epochs = [asdict(x) for x in outcome.history] if isinstance(outcome, Result) else []
+    names = [name for x in epochs[:1] for name in x if name != "number" and x[name] is not None]
+    return {f"epoch_{name}": [float(x[name]) for x in epochs] for name in names}
 
 
 def _params(config: Config) -> dict[str, str]:
@@ -250,7 +243,7 @@ def _summary(result: Result) -> dict[str, float]:
         summary |= named_metrics("validation", result.metrics)
     if result.test_metrics:
         summary |= named_metrics("test", result.test_metrics)
-    return {name: value for name, value in summary.items() if math.isfinite(value)}
+    return {name: float(value) for name, value in summary.items() if math.isfinite(value)}
 
 
 def _read(row: Row) -> Run | None:

@@ -27,7 +27,7 @@ def test_the_answer_is_replaced_and_a_users_note_stays(studied, digits, monkeypa
     monkeypatch.setattr(OpenStudy, "show_progress", lambda *x: (show(*x), seen.append(notes())))
 
     done = len(finished("small"))
-    report = SMALL_STUDY.run(digits, name="small", seeds=7, workers=1)
+    report = SMALL_STUDY.run(digits, name="small", seeds=5, workers=1)
     assert all(note.startswith(f"{done + 1} of ") for note in seen[0])
     for note in notes():
         assert note.startswith(report.findings[0])

@@ -121,7 +121,7 @@ def test_test_images_among_the_training_images_are_stated(workspace):
 
 
 def test_smallest_takes_the_one_that_the_report_recommends(studied):
-    SMALL_STUDY.run("digits", name="small", tolerance=10, workers=1)
+    SMALL_STUDY.run("digits", name="small", tolerance=50, workers=1)
     report = command("report", "--json").json
     assert (
         register("--smallest")["run_id"] == report["smallest"]["run_id"] != report["best"]["run_id"]

@@ -55,7 +55,8 @@ def test_other_weights_or_a_further_epoch_differ(workspace, digits):
     result = train_evaluate(CALM, digits)
     other = train_evaluate(CALM.replace(seed=1), digits).network
     assert not rerun(stored(replace(result, network=other), digits)).matches
-    assert not rerun(stored(replace(result, history=result.history * 2), digits)).matches
+    longer = *result.history, replace(result.history[-1], number=6)
+    assert not rerun(stored(replace(result, history=longer), digits)).matches
 
 
 def test_a_run_that_an_earlier_rule_called_diverged(workspace, digits):

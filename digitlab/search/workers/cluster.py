@@ -18,6 +18,7 @@ from digitlab.search.workers import OTHER_CODE, Order, Outcome, Workers, attempt
 from digitlab.training.loop import Failure
 
 BACKLOG = 32  # waiting tasks are what makes an adaptive cluster grow
+TRIES = 5  # for a task that is cancelled again and again
 
 
 def connect(address: str) -> Client:
@@ -41,7 +42,7 @@ class ClusterWorkers(Workers):
         # A start after a kill replaces the images that the killed one left behind.
         self.client, self.plugin = client, f"digitlab-images-{key}"
         self.futures: set[Future] = set()
-        self.threads, self.counted = -1, 0.0
+        self.threads, self.counted, self.is_closed = -1, 0.0, False
         try:
             client.register_plugin(Images(dataset.sealed()), name=self.plugin)
         except (ImportError, RuntimeError) as error:
@@ -50,30 +51,39 @@ class ClusterWorkers(Workers):
             ) from None
 
     def capacity(self, look_ahead: bool) -> int:
-        if self.client.status not in ("running", "connecting"):
+        if not self._is_connected():
             raise DigitlabError("the Dask scheduler is gone: start it again, then this study")
         if time.monotonic() - self.counted > 1 and self.client.status == "running":
-            before, self.threads = self.threads, sum(self.client.nthreads().values())
-            self.counted = time.monotonic()
+            before, self.counted = self.threads, time.monotonic()
+            with suppress(OSError):  # the scheduler has just gone, and the client will soon know
+                self.threads = sum(self.client.nthreads().values())
             if before and not self.threads:
                 print("Waiting for Dask workers to join.", file=sys.stderr)
         return 2 * self.threads + BACKLOG if look_ahead else self.threads + 1
 
-    def start(self, order: Order, on_end: Callable[[Outcome], None]) -> None:
+    def start(self, order: Order, on_end: Callable[[Outcome], None], tries: int = TRIES) -> None:
         def report(future: Future) -> None:
             self.futures.discard(future)
+            if self.is_closed or not self._is_connected():  # `capacity` says so
+                return None
             try:
                 on_end(future.result())
             except (Exception, CancelledError) as error:
-                # Dask has already tried a lost worker's task on others. A restart cancels tasks.
-                is_lost = isinstance(error, KilledWorker | CancelledError)
+                if isinstance(error, CancelledError) and tries > 1:  # as by a restart
+                    return self.start(order, on_end, tries - 1)
+                # Dask has already tried a lost worker's task on others.
+                is_lost = isinstance(error, KilledWorker)
                 on_end(Failure(order.config, f"{type(error).__name__}: {error}", is_lost))
 
         key = f"digitlab-{uuid.uuid4()}"
         self.futures.add(future := self.client.submit(_train, self.plugin, key, order, key=key))
         future.add_done_callback(report)
 
+    def _is_connected(self) -> bool:
+        return self.client.status in ("running", "connecting")
+
     def close(self) -> None:
+        self.is_closed = True
         if self.client.status == "running":
             with suppress(OSError, ValueError):
                 self.client.cancel(list(self.futures))
