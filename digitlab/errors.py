@@ -6,7 +6,7 @@ from urllib.parse import unquote
 _SECRETS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        r"(://[^/:\s]*:)(?!\d+[,.:;)]?[\s/])(?:(?!\s\S*:/).)*(?=@)",  # user:password@, but not host:port
+        r"(://[^/:\s]*:)(?!\d+[,.:;)]?[\s/])(?:(?!\s\S*:/).)*(?=@)",  # user:password@
         r"(://)[^/:\s]+(?=@[^/:\s@]*(?:[/\s]|:\d+(?:[/\s,.:]|$)|$))",  # token@
         r"((?:^|[\s'\"(])[^/:\s]+:)(?![/\\\s])\S+(?=@\S)",  # user:password@ with no scheme
         r"((?:password|pwd|token)=)[^&\s]*",

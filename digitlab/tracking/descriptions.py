@@ -23,9 +23,8 @@ def describe(
     ours = [re.sub(r"([\\`*_<\[\]#|~])", r"\\\1", x) for x in paragraphs]
     tags = client.get_experiment(experiment_id).tags
     _update(tags, ours, partial(client.set_experiment_tag, experiment_id), was_reported=False)
-    if parent_id:
-        data = client.get_run(parent_id).data
-        _update(data.tags, ours, partial(client.set_tag, parent_id), bool(data.metrics))
+    if parent_id and (run := client.get_run(parent_id)).info.lifecycle_stage == "active":
+        _update(run.data.tags, ours, partial(client.set_tag, parent_id), bool(run.data.metrics))
 
 
 def _update(

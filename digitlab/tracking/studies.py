@@ -186,13 +186,11 @@ def publish(
 ) -> None:
     """Show a report's answer in the UI, with its files on the parent run unless that is deleted."""
     parent = _parent(workspace, study.id)
-    if not parent or parent.lifecycle_stage == "deleted":
-        return describe(workspace, study.id, None, answer)
-    describe(workspace, study.id, parent.run_id, answer)
-    workspace.files(parent.artifact_uri).log_artifacts(str(folder))
-    now = int(1000 * time.time())
-    workspace.client.log_batch(parent.run_id, [Metric(*x, now, 0) for x in metrics.items()])
-    return None
+    describe(workspace, study.id, parent.run_id if parent else None, answer)
+    if parent and parent.lifecycle_stage == "active":
+        workspace.files(parent.artifact_uri).log_artifacts(str(folder))
+        now = int(1000 * time.time())
+        workspace.client.log_batch(parent.run_id, [Metric(*x, now, 0) for x in metrics.items()])
 
 
 def numbered(name: str) -> Iterator[str]:
