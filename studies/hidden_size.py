@@ -16,7 +16,7 @@ study = Study(
         "learning_rate": FloatDistribution(0.002, 0.05, log=True),
         "epochs": IntDistribution(3, 11),
     },
-    trials=6,
+    trials=5,
     seeds=3,
 )
 

@@ -15,7 +15,8 @@ from digitlab.search.surface import Point, Surface, Values
 
 CANDIDATES = 200
 OPTIMISM = 2.0  # standard deviations by which a candidate gets the benefit of the doubt
-CLEARLY = 1.64  # standard deviations, for 95% on one side
+CAUTION = 1.0  # and by which a finalist does not: far from any trial there may be a cliff
+CLEARLY = 3.0  # and by which fewer epochs must win: many candidates get the chance
 
 
 @dataclass
@@ -91,10 +92,11 @@ def choose_finalists(
     if not (found := list({repr(values): values for values in found}.values())):
         return []
     mean, covariance = surface.predict([Point(group, values) for values in found])
+    cautious = mean + CAUTION * np.sqrt(np.maximum(covariance.diagonal(), 0))
     is_long = np.array([not longest or values["epochs"] == longest for values in found])
     rival = np.where(is_long, mean, np.inf).argmin()
     allowed = is_long | (mean + CLEARLY * _doubt(covariance, rival) < mean[rival])
-    return [found[i] for i in np.argsort(mean, kind="stable") if allowed[i]][:count]
+    return [found[i] for i in np.argsort(cautious, kind="stable") if allowed[i]][:count]
 
 
 def _doubt(covariance: np.ndarray, other: np.intp) -> np.ndarray:
