@@ -1,4 +1,4 @@
-"""Find and undo the usual slips: images on their side, shifted labels and inverted ink.
+"""Find and undo the usual slips: turned images, shifted labels, inverted ink and stray values.
 
 The mean image of each class is compared with MNIST's, and a test part's with the training part's.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from digitlab.data.images import Images, Options, compact
-from digitlab.data.scale import paper_and_ink, pixel_range
+from digitlab.data.scale import paper_and_ink, pixel_range, without_strays
 from digitlab.model.preparation import darkness
 
 SIDE = 12  # of the mean images
@@ -47,6 +47,16 @@ def transposed_if_asked(images: Images, options: Options) -> Images:
     if not (is_emnist if options.transpose is None else options.transpose):
         return images
     return replace(_apply(images, (TRANSPOSE, "")), layout=f"{images.layout}; transposed")
+
+
+def clipped(images: Images, options: Options) -> Images:
+    pixels, rows = without_strays(images.pixels)
+    if len(rows):
+        options.remarks.append(
+            f"{Path(images.origin).name}: pixels far outside {pixels.min():g} to {pixels.max():g} "
+            f"are clipped, in {len(rows):,} of the images. The first is image {rows[0] + 1}."
+        )
+    return replace(images, pixels=compact(pixels)) if len(rows) else images
 
 
 def corrected(parts: list[Images], mnist: Callable[[], Images], options: Options) -> list[Images]:
@@ -140,6 +150,5 @@ def _is_inverted(part: Images, first: Images) -> bool:
     samples = [x.pixels[:: len(x.pixels) // 500 + 1] for x in (part, first)]
     a, b = (x.mean(axis=0) - x.mean() for x in samples)
     papers = [np.median(x) - np.mean(pixel_range(first.pixels)) for x in samples]
-    return bool(
-        np.sum(a * b) < -0.5 * np.linalg.norm(a) * np.linalg.norm(b) and np.prod(papers) < 0
-    )
+    are_opposed = np.sum(a * b) < -0.5 * np.linalg.norm(a) * np.linalg.norm(b)
+    return bool(are_opposed and np.prod(papers) < 0)

@@ -48,9 +48,7 @@ def export(dataset: Dataset, path: Path) -> list[Path]:
             writers[path / f"{prefix}-images-idx3-ubyte.gz"] = partial(_write_idx, images[role])
             writers[path / f"{prefix}-labels-idx1-ubyte.gz"] = partial(_write_idx, labels[role])
     else:
-        raise DigitlabError(
-            f"{path}: end it in .csv, .csv.gz, .npz or .mat; or in nothing, for IDX"
-        )
+        raise DigitlabError(f"{path}: end it in .csv, .csv.gz, .npz or .mat, or in nothing for IDX")
 
     if taken := [target for target in writers if target.exists()]:
         raise DigitlabError(f"{taken[0]} already exists: choose another name, or remove it")

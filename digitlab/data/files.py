@@ -38,7 +38,7 @@ def is_clutter(path: Path) -> bool:
 def walk(folder: Path) -> Iterator[Path]:
     """Every file below a folder, in the order that people count, without the systems' clutter."""
     for path in sorted(folder.iterdir(), key=lambda x: in_counting_order(x.name)):
-        loops = path.is_symlink() and any(path.resolve() == x.resolve() for x in path.parents)
+        loops = path.is_symlink() and path.resolve() in map(Path.resolve, path.absolute().parents)
         if not (is_clutter(path) or loops):
             yield from walk(path) if path.is_dir() else [path]
 

@@ -1,8 +1,8 @@
 """Images as a file holds them, before they become a dataset."""
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from digitlab.errors import DigitlabError
 
 MAX_IMAGES = 3_000_000
 MAX_BYTES = 4 * 10**9  # of one file, unpacked
-CHUNK = 1 << 22  # values checked at once
 
 
 class DataWarning(UserWarning):
@@ -48,10 +47,6 @@ class Images:
     def shape(self) -> tuple[int, int]:
         return self.pixels.shape[1], self.pixels.shape[2]
 
-    def only(self, rows: np.ndarray) -> Self:
-        labels = None if self.labels is None else self.labels[rows]
-        return replace(self, pixels=self.pixels[rows], labels=labels, ids=None, roles=None)
-
 
 Parts = dict[str, Images]  # by role: "train", "validation", "test", or "" where a file doesn't say
 
@@ -74,8 +69,6 @@ def checked_images(
     if pixels.size == 0:
         raise DigitlabError(f"{origin} holds no images")
     check_size(origin, images=len(pixels))
-    if pixels.dtype.kind not in "buif":
-        raise DigitlabError(f"{origin}: pixels must be numbers, not {pixels.dtype}")
     if labels is not None and len(labels) != len(pixels):
         raise DigitlabError(f"{origin}: {len(pixels):,} images but {len(labels):,} labels")
     shape = _shape(origin, pixels.shape[1:], options.image_shape)
@@ -89,10 +82,8 @@ def checked_images(
 
 def check_size(origin: Any, images: int = 0, unpacked: int = 0) -> None:
     if images > MAX_IMAGES or unpacked > MAX_BYTES:
-        raise DigitlabError(
-            f"{origin} is too large: the limit is {MAX_IMAGES:,} images, and "
-            f"{MAX_BYTES / 1e9:.0f} GB unpacked"
-        )
+        limit = f"{MAX_IMAGES:,} images, and {MAX_BYTES / 1e9:.0f} GB unpacked"
+        raise DigitlabError(f"{origin} is too large: the limit is {limit}")
 
 
 def compact(values: np.ndarray) -> np.ndarray:
@@ -101,14 +92,15 @@ def compact(values: np.ndarray) -> np.ndarray:
         return np.require(values, requirements=["C", "W"])
     with np.errstate(invalid="ignore", over="ignore"):
         small = values.astype(np.uint8, order="C")
-        step = max(CHUNK * len(values) // max(values.size, 1), 1)
-        starts = range(0, len(values), step)
-        exact = all(np.array_equal(small[i : i + step], values[i : i + step]) for i in starts)
-        return small if exact else values.astype(np.float32, order="C")
+        return small if np.array_equal(small, values) else values.astype(np.float32, order="C")
 
 
 def is_image_size(count: int, shape: tuple[int, int] | None) -> bool:
     return count == math.prod(shape) if shape else count > 1 and math.isqrt(count) ** 2 == count
+
+
+def size_of(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))
 
 
 def _shape(origin: Any, found: tuple[int, ...], asked: tuple[int, int] | None) -> tuple[int, ...]:
@@ -117,9 +109,5 @@ def _shape(origin: Any, found: tuple[int, ...], asked: tuple[int, int] | None) -
         return found
     if len(found) == 1 and is_image_size(count, asked):
         return asked or (math.isqrt(count),) * 2
-    size = "x".join(map(str, found))
-    if asked:
-        raise DigitlabError(f"{origin} has images of {size} pixels, not {asked[0]}x{asked[1]}")
-    raise DigitlabError(
-        f"{origin} has {size} pixels an image, which is no square: give --image-shape"
-    )
+    advice = f"not {size_of(asked)}" if asked else "which is no square: give --image-shape"
+    raise DigitlabError(f"{origin} has images of {size_of(found)} pixels, {advice}")

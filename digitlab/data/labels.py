@@ -38,9 +38,8 @@ def as_classes(cells: np.ndarray, place: Callable[[Any], str], unchecked: bool) 
     if bad.any():
         label = str(labels[bad.argmax()]).removesuffix(".0")
         raise DigitlabError(
-            f"{place(bad.argmax())}: the label '{label}' "
-            f"is no class ({bad.sum():,} like it). Give whole numbers from 0 or names, or remove "
-            "those rows"
+            f"{place(bad.argmax())}: the label '{label}' is no class ({bad.sum():,} like it). "
+            "Give whole numbers from 0 or names, or remove those rows"
         )
     return labels if labels.dtype.kind == "U" else labels.astype(np.int64)
 
@@ -54,7 +53,7 @@ def from_one_hot(rows: np.ndarray) -> np.ndarray | None:
 
 def as_roles(cells: np.ndarray) -> np.ndarray | None:
     """The part that each cell names, if all are words such as train and test."""
-    if cells.dtype.kind not in "OSU" or not role_of(str(cells[0])):
+    if cells.dtype.kind not in "OSU" or not any(role_of(str(x)) for x in cells[:1]):
         return None
     names, which = np.unique(cells.astype(str), return_inverse=True)
     return np.array(roles)[which] if all(roles := list(map(role_of, names))) else None

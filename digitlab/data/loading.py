@@ -4,24 +4,24 @@ import os
 import re
 import warnings
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from digitlab.data import readers
-from digitlab.data.corrections import corrected, transposed_if_asked
+from digitlab.data.corrections import clipped, corrected, transposed_if_asked
 from digitlab.data.dataset import REVISION, Dataset, Source, Split
-from digitlab.data.images import DataWarning, Images, Options, Parts, compact
+from digitlab.data.images import DataWarning, Images, Options, Parts, size_of
 from digitlab.data.names import dataset_name
 from digitlab.data.readers.folders import HOW_TO_LABEL
 from digitlab.data.readers.pairing import from_arrays
-from digitlab.data.scale import STANDARDISED_RANGE, is_standardised, pixel_range, without_strays
+from digitlab.data.scale import STANDARDISED_RANGE, is_standardised, pixel_range
 from digitlab.errors import DigitlabError
 
 BUNDLED = "mnist", "digits"
 MNIST = Path(__file__).with_name("mnist")
-DIGITS = "sklearn/datasets/data/digits.csv.gz"
 TEST_SHARE = 7  # one image in seven, as in MNIST
 FEWEST_IMAGES = 4
 
@@ -61,22 +61,22 @@ def reload(source: dict[str, Any]) -> Dataset:
 
 def read_parts(data: Any, options: Options) -> Parts:
     """The images of each role, before any correction."""
-    if _is_bundled(data) and data == "digits":
+    if isinstance(data, str) and data == "digits":
         parts = {"": _arrays("digits", _digits(), "scikit-learn's", options)}
     elif isinstance(data, str | Path):
         parts = readers.read(MNIST if data == "mnist" else Path(data), options)
     elif not isinstance(data, tuple | list) or len(data) != 2:
         raise DigitlabError(f"data can't be a {type(data).__name__}: give a path, or (x, y)")
     elif all(isinstance(part, tuple) and len(part) == 2 for part in data):
-        pairs = zip(("train", "test"), data, strict=True)
-        parts = {
-            role: _arrays(f"the {role} arrays", x, "from Python", options) for role, x in pairs
-        }
+        pairs = {"train": data[0], "test": data[1]}
+        parts = {x: _arrays(f"the {x} arrays", pairs[x], "from Python", options) for x in pairs}
     else:
         parts = {"": _arrays("the arrays", data, "from Python", options)}
-    if len(parts) == 1 and (roles := (whole := next(iter(parts.values()))).roles) is not None:
-        rows = {"train": roles != "test", "test": roles == "test"}
-        parts = {role: whole.only(rows[role]) for role in rows if rows[role].any()}
+    first, *others = parts.values()
+    if not others and first.roles is not None and first.labels is not None:
+        rows = {"train": first.roles != "test", "test": first.roles == "test"}
+        own = {role: (first.pixels[x], first.labels[x]) for role, x in rows.items() if x.any()}
+        parts = {role: Images(first.origin, *own[role], first.layout) for role in own}
     return {role: transposed_if_asked(images, options) for role, images in parts.items()}
 
 
@@ -90,7 +90,7 @@ def _load(source: Source) -> Dataset:
     options = Options(source.label_column, source.image_shape, source.transpose, as_is, old)
     parts, has_test = _labelled_parts(source, options)
     if not old and not (_is_bundled(source.data) and source.test_data is None):
-        parts = parts if source.as_is else [_clipped(x, options) for x in parts]
+        parts = parts if source.as_is else [clipped(x, options) for x in parts]
         parts = corrected(parts, _mnist_digits, options)
     learnt, test = (parts[:-1], parts[-1]) if has_test else (parts, None)
     notes = [f"{Path(x.origin).name}{', for testing' * (x is test)}: {x.layout}" for x in parts]
@@ -132,8 +132,8 @@ def _labelled_parts(source: Source, options: Options) -> tuple[list[Images], boo
     elif test and test.labels is None:
         options.leave_out([f"the test part ({Path(test.origin).name})"], "as it has no labels")
         test = None
-    found = [parts[role] for role in sorted(parts)]  # we hold out validation images ourselves
-    for images in (found := [*found, test] if test else found):
+    learnt = [parts[role] for role in sorted(parts)]  # we hold out validation images ourselves
+    for images in (found := [*learnt, test] if test else learnt):
         if images.labels is None:
             raise DigitlabError(
                 f"{images.origin}: the labels are missing, and training needs them. "
@@ -149,11 +149,8 @@ def _mnist_digits() -> Images:
 
 def _digits() -> tuple[np.ndarray, np.ndarray]:
     """scikit-learn's set, without the second that importing scikit-learn takes."""
-    from importlib.metadata import distribution
-
-    table = np.loadtxt(
-        str(distribution("scikit-learn").locate_file(DIGITS)), np.uint8, delimiter=","
-    )
+    path = metadata.distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    table = np.loadtxt(str(path), np.uint8, delimiter=",")
     return table[:, :-1], table[:, -1]
 
 
@@ -163,25 +160,12 @@ def _arrays(origin: str, pair: Any, layout: str, options: Options) -> Images:
     return from_arrays(origin, pixels, np.asarray(pair[1]), layout, options)
 
 
-def _clipped(images: Images, options: Options) -> Images:
-    pixels, rows = without_strays(images.pixels)
-    if not len(rows):
-        return images
-    options.remarks.append(
-        f"{Path(images.origin).name}: pixels far outside {pixels.min():g} to {pixels.max():g} are "
-        f"clipped, in {len(rows):,} of the images. The first is image {rows[0] + 1}."
-    )
-    return replace(images, pixels=compact(pixels))
-
-
 def _classes(learnt: list[Images], test: Images | None, options: Options) -> np.ndarray:
     first, labels = learnt[0], []
     for images in [*learnt, test] if test else learnt:
         if images.shape != first.shape:
-            sizes = ["{}x{}".format(*x.shape) for x in (images, first)]
-            raise DigitlabError(
-                f"{images.origin} has {sizes[0]} images, but {first.origin} has {sizes[1]}"
-            )
+            one, other = (f"{x.origin} has {size_of(x.shape)}" for x in (images, first))
+            raise DigitlabError(f"{one} images, but {other}")
         labels.append(np.unique(np.asarray(images.labels)))
         if not set(map(str, labels[-1])) & set(map(str, labels[0])):
             raise DigitlabError(f"{images.origin} and {first.origin} have no label in common")

@@ -9,10 +9,8 @@ ROLES = {
     "validation": r"valid\w*|val\d*",
 }
 LABEL_WORDS = {"label", "labels", "target", "targets", "y", "idx1", "gnd", "class", "classes"}
-IMAGE_WORDS = {"image", "images", "x", "data", "idx3", "ubyte", "gz"}
-FORM_WORDS = re.compile(
-    r"imgs?|lbls?|features?|pixels?|idx2|int|csv|tsv|txt|np[yz]|mat|h5|xz|bz2|zip"
-)
+COMMON_WORDS = LABEL_WORDS | {"image", "images", "x", "data", "idx3", "ubyte", "gz"}
+FORM_WORD = r"imgs?|lbls?|features?|pixels?|idx2|int|csv|tsv|txt|np[yz]|mat|h5|xz|bz2|zip"
 LABEL_HEADINGS = LABEL_WORDS | {"digit", "category", "character"}
 INDEX_HEADING = re.compile(r"|unnamed: [\d.]+|(image|row|sample)?[ _]?(id|index|idx)|file(name)?")
 # Names that number the pieces of a collection, not its classes.
@@ -55,7 +53,7 @@ def names_labels(name: str) -> bool:
 def family(name: str) -> list[str]:
     """The words that a file of images shares with the file of its labels."""
     found = words(re.sub(r"\d+k? ?x ?\d+", "", name))
-    own = (x for x in found if x not in LABEL_WORDS | IMAGE_WORDS and not FORM_WORDS.fullmatch(x))
+    own = (x for x in found if x not in COMMON_WORDS and not re.fullmatch(FORM_WORD, x))
     return [role if (role := role_of(word)) and word.isalpha() else word for word in own]
 
 
@@ -65,9 +63,7 @@ def dataset_name(path: Path) -> str:
         if (candidate / "mlruns").is_dir():  # a workspace may be renamed, and its studies stay
             break
         stem = candidate.name if candidate.is_dir() else candidate.name.split(".")[0]
-        name = "-".join(
-            x for x in words(stem) if not role_of(x) and x not in LABEL_WORDS | IMAGE_WORDS
-        )
+        name = "-".join(x for x in words(stem) if not role_of(x) and x not in COMMON_WORDS)
         if name not in ("", "csv", "raw", "dataset", "set"):
             return "my-digits" if name == "digits" else name  # not the bundled 8x8 set
     return "data"

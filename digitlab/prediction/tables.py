@@ -10,7 +10,7 @@ import numpy as np
 
 from digitlab.data import files, readers
 from digitlab.data.corrections import SHIFTS, TURNS, transposed_if_asked
-from digitlab.data.images import DataWarning, Images, Options
+from digitlab.data.images import DataWarning, Images, Options, size_of
 from digitlab.data.names import names_labels
 from digitlab.data.readers.folders import is_sample
 from digitlab.data.readers.text import is_narrow
@@ -55,9 +55,8 @@ def files_in(path: Path) -> Iterator[tuple[Path, str]]:
 def located(name: Path) -> Iterator[Path]:
     """The file that has one of `files_in`'s names, unpacked for the while if need be."""
     if archive := next(filter(files.is_archive, name.parents), None):
-        with files.unpacked(
-            archive, only=(inner := name.relative_to(archive)).as_posix()
-        ) as folder:
+        inner = name.relative_to(archive)
+        with files.unpacked(archive, only=inner.as_posix()) as folder:
             yield folder / inner
     else:
         yield name
@@ -70,7 +69,7 @@ def read_rows(path: Path, network: Network, options: Options) -> Images:
     images = transposed_if_asked(parts.pop("test" if "test" in parts else min(parts)), options)
     options.leave_out([f"the {x or 'main'} part" for x in parts], f"from {path.name}")
     if images.shape != network.style.shape:
-        sizes = ["{}x{}".format(*shape) for shape in (images.shape, network.style.shape)]
+        sizes = size_of(images.shape), size_of(network.style.shape)
         raise DigitlabError(f"{path} has {sizes[0]} images, and the model reads {sizes[1]}")
     pixels = on_models_scale(images.pixels, network)
     if options.transpose is None:

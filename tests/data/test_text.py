@@ -93,6 +93,13 @@ def test_unlabelled_rows_are_all_images(rows, header, table, saved):
         load_data(path)
 
 
+@pytest.mark.parametrize("blank", ["", "?"])
+def test_a_blank_column_of_labels_means_none(blank, table, saved):
+    path = saved(plain(label_last(table).assign(label=blank), header=True))
+    images = read_parts(path, Options())[""]
+    assert (len(images.pixels), images.labels) == (60, None)
+
+
 def test_an_index_is_never_taken_for_labels(table, saved):
     assert (
         read_parts(saved(plain(table.iloc[:, 1:], index=True, header=True)), Options())[""].labels
@@ -127,6 +134,7 @@ BROKEN = {
     "a pickle": lambda t: b"\x80\x04\x95",
     "cut short": lambda t: gzip.compress(plain(t).encode())[:-99],
     "line 60: 780 values": lambda t: plain(t)[:-11],
+    "line 61: 785 values": lambda t: plain(t.assign(writer=3), header=True)[:-5] + ",3",
     "line 3: 786 values": lambda t: with_cell(t, 1, 300, "1#2").replace("#", ","),
     "line 7: a pixel is NaN": lambda t: with_cell(t, 5, 300, "NaN"),
     "line 7: column 301 holds ''": lambda t: with_cell(t, 5, 300, ""),

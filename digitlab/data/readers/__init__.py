@@ -31,10 +31,8 @@ def read(path: Path, options: Options, others: list[Path] | None = None) -> Part
     if files.is_archive(path):
         with files.unpacked(path) as folder:
             parts = _read_folder(folder, options)
-        return {
-            role: replace(x, origin=x.origin.replace(str(folder), str(path)))
-            for role, x in parts.items()
-        }
+        origins = {role: path / Path(x.origin).relative_to(folder) for role, x in parts.items()}
+        return {role: replace(x, origin=str(origins[role])) for role, x in parts.items()}
     if folders.is_sample(path):
         raise DigitlabError(f"{path} is one picture. {folders.HOW_TO_LABEL}")
     return _read_file(path, _labels_of(path, others or []), options)
@@ -80,9 +78,9 @@ def _read_folder(folder: Path, options: Options) -> Parts:
     found = list(files.walk(folder))
     samples = folders.samples_among(found)
     data = list(filter(is_data_file, sorted(set(found) - set(samples))))
-    tables = _narrow_tables(data, options) if samples else {}
+    tables = _narrow_tables(data, options) if samples and not options.first_revision else {}
     rivals = [x for x in data if not (x in tables or is_narrow(x) or files.is_archive(x))]
-    labels, used = labelling.labels_in_tables(folder, samples, tables, options)
+    labels, used = labelling.labels_in_tables(folder, samples if tables else [], tables, options)
     if not labels and not any(role_of(x.name) == "train" for x in rivals):
         labels = labelling.labels_in_paths(folder, samples, options)
     if labels and not (rivals and len({label for _, label in labels.values()}) < 2):

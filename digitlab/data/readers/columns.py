@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from digitlab.data.images import Images, Options, checked_images, compact, is_image_size
-from digitlab.data.labels import as_numbers, as_roles, from_one_hot
+from digitlab.data.images import Images, Options, checked_images, compact, is_image_size, size_of
+from digitlab.data.labels import as_roles, from_one_hot
 from digitlab.data.names import INDEX_HEADING, LABEL_HEADINGS
-from digitlab.data.readers.table import NARROW, Table, not_a_number
-from digitlab.data.spreadsheet import from_text
+from digitlab.data.readers.table import NARROW, NUMBER, Table, not_a_number
 from digitlab.errors import DigitlabError
 
 MOST_CLASSES = 200  # a longer column of values that all differ is an index
@@ -39,19 +38,13 @@ def images_in(origin: Path | str, table: Table, options: Options) -> Images:
     spare = [table.header[x] for x in _without(rest, pixels)]
     options.leave_out(spare, f"as columns of {Path(origin).name} that are not pixels")
 
-    uses = {
-        "an index": index,
-        "the split": split,
-        "one-hot " * (len(labels) > 1) + "labels": labels,
-    }
+    uses = {"an index": index, "the split": split, "labels": labels}
     layout = [table.layout, *(f"{use} in {_span(x)}" for use, x in uses.items() if x)]
     layout += ["no labels"] * (not labels) + ["pixels picked by their headings"] * (pixels != rest)
     found = _pixels(origin, table, pixels), _labels(origin, table, labels)
-    return replace(
-        checked_images(origin, *found, ", ".join(layout), options, table.lines),
-        ids=table.column(index[0]) if index else None,
-        roles=as_roles(table.cells(split[0])) if split else None,
-    )
+    images = checked_images(origin, *found, ", ".join(layout), options, table.lines)
+    roles = as_roles(table.cells(split[0])) if split else None
+    return replace(images, ids=table.column(index[0]) if index else None, roles=roles)
 
 
 def split_column(table: Table, columns: Columns) -> Columns:
@@ -138,24 +131,19 @@ def _likely_labels(origin: Path | str, table: Table, columns: Columns, options: 
         if head == tail:
             doubt = "the labels could be first or last: give --label-column first or last"
         elif head > tail and _may_count_rows(table.column(columns[0])):
-            doubt = (
-                "its first column could be labels or an index: give --label-column first or none"
-            )
+            doubt = "column 1 could be labels or an index: give --label-column first or none"
         else:
             return columns[:1] if head > tail else columns[-1:]
         raise DigitlabError(f"{origin}: {doubt}")
-    for size in range(2, min(MOST_CLASSES, count // 2)):
-        for block in (
-            (columns[-size:], columns[:size]) if is_image_size(count - size, shape) else ()
-        ):
-            if from_one_hot(table.block(block)) is not None:
-                return block
+    sizes = (x for x in range(2, min(MOST_CLASSES, count // 2)) if is_image_size(count - x, shape))
+    for block in (end for size in sizes for end in (columns[-size:], columns[:size])):
+        if from_one_hot(table.block(block)) is not None:
+            return block
     if is_image_size(count, shape):
         return []
-    image = f"{shape[0]}x{shape[1]}" if shape else "square"
     raise DigitlabError(
-        f"{origin}: {count} columns make no {image} image, with or without labels: "
-        "give --image-shape, or --label-column"
+        f"{origin}: {count} columns make no {size_of(shape) if shape else 'square'} image, "
+        "with or without labels: give --image-shape, or --label-column"
     )
 
 
@@ -186,7 +174,7 @@ def _pixels(origin: Path | str, table: Table, columns: Columns) -> np.ndarray:
     pixels = table.numbers.take(columns, axis=1)
     for index in sorted(table.words.keys() & columns):
         if (values := table.column(index)).dtype.kind == "U":
-            row = next(i for i, x in enumerate(values[:, None]) if as_numbers(x).dtype.kind == "U")
+            row = next(i for i, x in enumerate(values) if "," in x or not NUMBER.fullmatch(x))
             line = row + 1 if table.lines is None else table.lines[row]
             raise not_a_number(f"{origin}, line {line}", index, str(values[row]))
         pixels = pixels.astype(np.result_type(pixels, compact(values)), copy=False)
@@ -195,15 +183,13 @@ def _pixels(origin: Path | str, table: Table, columns: Columns) -> np.ndarray:
 
 
 def _labels(origin: Path | str, table: Table, columns: Columns) -> np.ndarray | None:
-    if len(columns) == 1:
-        cells = table.cells(columns[0])
-        return (
-            np.vectorize(from_text)(np.strings.strip(cells)) if cells.dtype.kind == "U" else cells
-        )
-    labels = from_one_hot(table.block(columns)) if columns else None
-    if columns and labels is None:
-        raise DigitlabError(f"{origin}: {_span(columns)} are not one-hot")
-    return labels
+    if len(columns) > 1:
+        if (labels := from_one_hot(table.block(columns))) is None:
+            raise DigitlabError(f"{origin}: {_span(columns)} are not one-hot")
+        return labels
+    # Rows to be predicted may keep the column, blank or with Weka's mark.
+    is_blank = not columns or set(table.cells(columns[0]).astype(str)) <= {"", "?", "nan"}
+    return None if is_blank else table.cells(columns[0])
 
 
 def _without(columns: Columns, others: Columns) -> Columns:

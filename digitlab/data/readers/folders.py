@@ -7,7 +7,7 @@ from typing import IO
 
 import numpy as np
 
-from digitlab.data.images import Options, Parts, check_size, checked_images
+from digitlab.data.images import Options, Parts, check_size, checked_images, size_of
 from digitlab.data.readers.labelling import Labels
 from digitlab.data.readers.text import bitmap, filled_lines, is_bitmap
 from digitlab.errors import DigitlabError
@@ -29,7 +29,7 @@ def is_sample(path: Path) -> bool:
 
 
 def samples_among(paths: list[Path]) -> list[Path]:
-    """Among bitmaps, a text file named like them is one too: a broken one must not go unseen."""
+    """The pictures and bitmaps. A broken bitmap is known by its name, so that it is reported."""
     found = {path for path in paths if is_sample(path)}
     if not all(map(is_picture, found)):
         found |= {path for path in paths if re.fullmatch(r"(?i).+_\d+\.txt", path.name)}
@@ -78,7 +78,7 @@ def decode(
             images.append(page)
             check_size(name, max(count, len(images)), max(count, len(images)) * page.size)
             if page.shape != images[0].shape:
-                sizes = ("{}x{}".format(*x.shape) for x in (page, images[0]))
-                raise DigitlabError(f"{name} is {', where the first is '.join(sizes)}{remedy}")
+                size, first = size_of(page.shape), size_of(images[0].shape)
+                raise DigitlabError(f"{name} is {size}, where the first is {first}{remedy}")
         counts.append(len(pages))
     return images, counts

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from pathlib import Path
 
@@ -38,44 +38,37 @@ class Rank(IntEnum):
 
 
 def labels_in_tables(
-    folder: Path, samples: Collection[Path], tables: dict[Path, Table], options: Options
+    folder: Path, samples: list[Path], tables: dict[Path, Table], options: Options
 ) -> tuple[Labels, list[Path]]:
     """Label pictures from the tables that name them. Returns those tables, too."""
-    if options.first_revision or not tables:
-        return {}, []
     find = _finder(folder, samples)
-    classes = {x.parent for x in samples} - {folder}
-    classes = {x for x in classes if not (GROUP.fullmatch(x.name) or role_of(x.name))}
-    in_classes = (
-        [x for x in samples if x.parent in classes] if len({x.name for x in classes}) > 1 else []
-    )
+    classes = {x.parent.name for x in samples if x.parent != folder}
+    classes = {x for x in classes if not (GROUP.fullmatch(x) or role_of(x))}
+    in_classes = [x for x in samples if x.parent.name in classes and len(classes) > 1]
     labels: Labels = {}
     used = []
     for path, table in tables.items():
-        role, cells = role_in(folder, path), table.words
-        found = {index: [find(x, role) for x in column.tolist()] for index, column in cells.items()}
+        role, cells = role_in(folder, path), {i: x.tolist() for i, x in table.words.items()}
+        found = {index: [find(x, role) for x in column] for index, column in cells.items()}
         key = max(found, key=lambda index: len(set(found[index])))
-        others = [i for i in cells if i != key and table.header[i : i + 1] != [""]]
-        split = split_column(table, others)
-        others = [i for i in others if i not in split]
-        pictures = set(found[key]) - {None}
-        if 2 * len(pictures) <= min(len(found[key]), len(samples)) or not others:
-            continue
+        pictures, split = set(found[key]) - {None}, split_column(table, list(cells))
+        others = [i for i in cells if i not in (key, *split) and table.header[i : i + 1] != [""]]
+        names_most = 2 * len(pictures) > min(len(found[key]), len(samples))
         # Pictures in class folders have labels already: only a plain table of labels overrules.
-        is_plain = (options.label_column or LABEL_HEADINGS & {*table.header}) and "." in cells[key][
-            0
-        ]
-        if "submission" in path.name or not (is_plain or pictures.isdisjoint(in_classes)):
+        is_headed = options.label_column or LABEL_HEADINGS & {*table.header}
+        may_label = pictures.isdisjoint(in_classes) or (is_headed and "." in cells[key][0])
+        if not (names_most and others and may_label) or "submission" in path.name:
             continue
         if (column := label_column(table, others, options.label_column)) is None:
             raise DigitlabError(f"{path} names the pictures: name its labels with --label-column")
-        for row, picture in enumerate(found[key]):
-            if picture:
-                part = role_of(cells[split[0]][row]) if split else role
-                entry = part or role_in(folder, picture.parent), str(cells[column][row])
-                if labels.setdefault(picture, entry)[1] != entry[1]:
-                    raise DigitlabError(f"{path} gives {picture.name} a second label, {entry[1]}")
-        lost = [str(cells[key][row]) for row, picture in enumerate(found[key]) if not picture]
+        roles = cells[split[0]] if split else [role] * len(table.numbers)
+        for row, (picture, label) in enumerate(zip(found[key], cells[column], strict=True)):
+            if picture is None:
+                continue
+            part = role_of(roles[row]) or role_in(folder, picture.parent)
+            if labels.setdefault(picture, (part, label))[1] != label:
+                raise DigitlabError(f"{path} gives {picture.name} a second label, {label}")
+        lost = [cells[key][row] for row, picture in enumerate(found[key]) if not picture]
         options.leave_out(lost, f"as rows of {path.name} whose pictures are missing")
         used.append(path)
     if labels and labels.keys().isdisjoint(in_classes):  # as when only the test part has a table
@@ -83,7 +76,7 @@ def labels_in_tables(
     return labels, used
 
 
-def _finder(folder: Path, samples: Iterable[Path]) -> Callable[[str, str], Path | None]:
+def _finder(folder: Path, samples: list[Path]) -> Callable[[str, str], Path | None]:
     """Find the one picture that a cell names by any end of its path, with or without the suffix."""
     known = defaultdict(list)
     for path in samples:
@@ -101,7 +94,7 @@ def _finder(folder: Path, samples: Iterable[Path]) -> Callable[[str, str], Path 
     return find
 
 
-def labels_in_paths(folder: Path, samples: Iterable[Path], options: Options) -> Labels:
+def labels_in_paths(folder: Path, samples: list[Path], options: Options) -> Labels:
     """Find the folder level, or the field of the file names, that gives the class."""
     paths = {x: x.parts[len(folder.parts) :] for x in samples}
     if options.first_revision:
@@ -117,11 +110,9 @@ def labels_in_paths(folder: Path, samples: Iterable[Path], options: Options) -> 
         by_role.pop("", None)
     labels: Labels = {}
     for role, own in by_role.items():
-        found = _classes(folder, own, options)
-        labelled = any(found)
-        labels |= {
-            x: (role, label) for x, label in zip(own, found, strict=True) if label or not labelled
-        }
+        found = dict(zip(own, _classes(folder, own, options), strict=True))
+        labelled = {path: label for path, label in found.items() if label}
+        labels |= {path: (role, label) for path, label in (labelled or found).items()}
     return labels
 
 
@@ -198,9 +189,7 @@ def _in_folders(places: list[Names]) -> Iterator[tuple[Rank, Column]]:
             continue
         # Among digits, a folder of another name may hold the missing one.
         missing = DIGITS - level if len(level - DIGITS) == 1 else set()
-        names = (
-            x[depth:] if x and x[depth] not in DIGITS else x[depth : depth + 1] for x in places
-        )
+        names = (x[depth:][: 1 if x and x[depth] in DIGITS else None] for x in places)
         column = tuple(next((y for y in x if y in missing), x[0]) if x else None for x in names)
         rank = Rank.NUMBERED_FOLDERS if any(map(CLASS_NAME.fullmatch, level)) else Rank.FOLDERS
         yield Rank.DIGIT_FOLDERS if level == DIGITS else rank, column
@@ -212,7 +201,7 @@ def _in_names(stems: list[str], fields: list[list[str]]) -> Iterator[tuple[Rank,
     first = tuple(x[0] if len(x) > 1 else None for x in fields)
     for rank, column in (Rank.MARKED, marked * all(marked)), (Rank.FIRST_FIELD, first):
         if 1 < len(set(column) - {None}) < max(len(stems), 11):
-            is_plain = set(column) == DIGITS and min(map(len, fields)) > 1
+            is_plain = set(column) == DIGITS and (column is first or "label" in fields[0])
             yield Rank.DIGITS_IN_NAMES if is_plain else rank, column
             break
     last = tuple(x[-1] for x in fields)

@@ -26,11 +26,7 @@ def has_labels(variables: Variables) -> bool:
 def pair(path: Path, variables: Variables, options: Options) -> dict[str, Images]:
     """Give each stack of images among a file's arrays its labels."""
     labels = {name: x for name in variables if (x := _as_labels(name, variables[name])) is not None}
-    stacks = {
-        x: array
-        for x, array in variables.items()
-        if x not in labels and getattr(array, "ndim", 0) > 1
-    }
+    stacks = {x: y for x, y in variables.items() if x not in labels and np.ndim(y) > 1}
     if not stacks and len(variables) == 1 and not any(map(names_labels, [path.name, *variables])):
         stacks, labels = {name: array.reshape(1, -1) for name, array in variables.items()}, {}
     if not stacks:
@@ -69,6 +65,8 @@ def from_arrays(
         if (flat := _as_labels("labels", labels)) is None:
             raise DigitlabError(f"{origin}: labels {labels.shape} are neither a list nor one-hot")
         labels = flat
+    if pixels.dtype.kind not in "buif":
+        raise DigitlabError(f"{origin}: pixels must be numbers, not {pixels.dtype}")
     if pixels.ndim not in (2, 3, 4):
         raise DigitlabError(f"{origin}: an array of shape {pixels.shape} is no stack of images")
     is_by_class = pixels.shape[2:] == (10,) and pixels.shape[1] not in (10, len(pixels))
@@ -79,10 +77,8 @@ def from_arrays(
         pixels, layout = np.moveaxis(pixels, -1, 0), f"{layout}; samples on the last axis"
     if pixels.ndim == 4:
         pixels = _grey(origin, pixels)
-    if labels is None and pixels.ndim == 2 and pixels.size and pixels.dtype.kind in "buif":
-        return columns.images_in(
-            origin, Table(pixels, layout=layout), options
-        )  # one may hold labels
+    if labels is None and pixels.ndim == 2 and pixels.size:  # a column may hold the labels
+        return columns.images_in(origin, Table(pixels, layout=layout), options)
     return checked_images(origin, pixels, labels, layout, options)
 
 

@@ -15,9 +15,12 @@ import numpy as np
 from digitlab.data.images import Options, compact
 from digitlab.data.labels import as_numbers
 from digitlab.data.names import INDEX_HEADING, LABEL_HEADINGS
+from digitlab.data.spreadsheet import from_text
 from digitlab.errors import DigitlabError
 
 NARROW = 16  # a table of fewer columns holds no images
+PADDING = " \t,;|"
+NUMBER = re.compile(r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)")
 BLOCK = 2000  # lines parsed at once
 
 Line = tuple[int, str]  # its number, and its text
@@ -59,18 +62,19 @@ def parse(
 ) -> Table:
     """Read the rows below a title and a header, if there are any. No separator means spaces."""
     top = _below_title(list(itertools.islice(lines, 20)), separator)
-    has_header = top and _is_header([_cells(text, separator) for _, text in top[:2]])
-    headings = top.pop(0)[1] if has_header else ""
+    first = [_cells(text.rstrip(PADDING), separator) for _, text in top[:2]]
+    headings = top.pop(0)[1] if top and _is_header(first) else ""
     if not top:
         raise DigitlabError(f"{path} has no rows of pixels")
-    header = _cells(headings.removeprefix("#").lower(), separator)
-    width = len(_cells(top[0][1], separator))
+    header = _cells(headings.removeprefix("#").rstrip(PADDING).lower(), separator)
+    width = len(first[bool(headings)])
     if header and len(header) == width - 1:
         header.insert(0, "")  # R gives its row names no heading
     width = len(header) or width
 
     words: dict[int, list[str]] = {index: [] for index in _text_columns(header, width, options)}
     rows = (line for line in itertools.chain(top, lines) if line[1] != headings)
+    rows = ((number, _trimmed(text, separator, width)) for number, text in rows)
     blocks, numbers = [], []
     while block := list(itertools.islice(rows, BLOCK)):
         if separator != "," and width >= NARROW:
@@ -86,6 +90,12 @@ def _cells(text: str, separator: str | None) -> list[str]:
     if separator is None:
         return [cell.strip('"') for cell in text.split()]
     return [cell.strip() for cell in next(csv.reader([text], delimiter=separator))]
+
+
+def _trimmed(text: str, separator: str | None, width: int) -> str:
+    """Drop the separators at the end of a row, unless they stand for its empty cells."""
+    is_whole = separator and text.count(separator) == width - 1
+    return text if is_whole else text.rstrip(PADDING)
 
 
 def _below_title(top: list[Line], separator: str | None) -> list[Line]:
@@ -105,10 +115,10 @@ def _is_header(rows: list[list[str]]) -> bool:
     if values.dtype.kind == "f" and len(values) > 2 and (np.diff(values) == 1).all():
         return True
     if len(cells) >= NARROW:
-        return 2 * sum(_is_number(cell) or not cell for cell in middle) < len(middle)
+        return 2 * sum(not cell or bool(NUMBER.fullmatch(cell)) for cell in middle) < len(middle)
     if any(x in LABEL_HEADINGS or INDEX_HEADING.fullmatch(x) for x in cells if len(x) != 1):
         return True
-    return not any(map(_is_number, cells)) and any(map(_is_number, rows[-1]))
+    return not any(map(NUMBER.fullmatch, cells)) and any(map(NUMBER.fullmatch, rows[-1]))
 
 
 def _text_columns(header: list[str], width: int, options: Options) -> Iterable[int]:
@@ -136,22 +146,19 @@ def _parse_block(
                 for index, column in kept.items():
                     words[index] += column
                 return values
-    # Row by row is slow, but it names a fault, and lets a row end before its notes.
-    return np.array(
-        [_parse_row(f"{path}, line {n}", _cells(x, separator), width, words) for n, x in block]
-    )
-
-
-def _parse_row(place: str, cells: list[str], width: int, words: dict[int, list[str]]) -> np.ndarray:
-    if len(cells) > width or not words.keys() >= set(range(len(cells), width)):
-        raise DigitlabError(f"{place}: {len(cells)} values, where the first row has {width}")
-    values = np.zeros(width)
-    for index, cell in enumerate(cells + [""] * (width - len(cells))):
-        try:
-            values[index] = _keep(words[index], cell) if index in words else float(cell)
-        except ValueError:
-            raise not_a_number(place, index, cell) from None
-    return values
+    # Row by row is slow, but it finds the fault. It reads a table without pixels, too.
+    for number, text in block:
+        place, cells = f"{path}, line {number}", _cells(text, separator)
+        if len(cells) > width or NARROW <= width != len(cells):
+            raise DigitlabError(f"{place}: {len(cells)} values, where the first row has {width}")
+        for index, cell in enumerate(cells + [""] * (width - len(cells))):
+            if index in words:
+                _keep(words[index], cell)
+            elif not NUMBER.fullmatch(cell):
+                raise not_a_number(place, index, cell)
+    if width >= NARROW:
+        raise DigitlabError(f"{path}, from line {block[0][0]}: a quote or a number is malformed")
+    return np.zeros((len(block), width))
 
 
 def not_a_number(place: str, index: int, cell: str) -> DigitlabError:
@@ -159,7 +166,7 @@ def not_a_number(place: str, index: int, cell: str) -> DigitlabError:
 
 
 def _keep(column: list[str], cell: str) -> int:
-    column.append(cell)
+    column.append(from_text(cell.strip()))
     return 0
 
 
@@ -168,7 +175,3 @@ def _with_points(text: str, everywhere: bool) -> str:
     if everywhere or not re.search(r",(?!\d)", text):
         return text.replace(",", ".")
     return re.sub(r",(?=\d)", ".", text)
-
-
-def _is_number(cell: str) -> bool:
-    return as_numbers(np.array(cell.replace(",", "."))).dtype.kind == "f"

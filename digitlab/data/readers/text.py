@@ -15,27 +15,24 @@ from charset_normalizer import from_bytes
 from digitlab.data import files
 from digitlab.data.images import Options, check_size
 from digitlab.data.readers import table
-from digitlab.data.readers.table import NARROW, Line
+from digitlab.data.readers.table import NARROW, PADDING, Line
 from digitlab.errors import DigitlabError
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb2312"]  # as Excel saves text; the last is GBK's core
 SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas"}  # commas can be decimal
-PADDING = " \t\r\n,;|\x1a"
 LONGEST_LINE = 1 << 22
-ARFF = re.compile(r"(?i)\s*(%.*\s+)*(@relation|%.*\s*\Z)")
+ARFF = re.compile(r"(?i)\s*(%.*\n\s*)*(@relation|\Z)")
 LIBSVM = re.compile(r"(#.*\n)*\s*[-+\d.e]+[ \t]+(qid:\d+ )?\d+:[-+\d.e]+\s")
-BITMAPS = re.compile(r"(?m)^(\s*[01]{8,}[ \r]*$){8,}\s+\w{1,3}\s")  # a label follows each
+BITMAPS = re.compile(r"(?m)^(\s*[01]{8,}[ \t]*$){8,}\s+\w{1,3}\s")  # a label follows each
 
 
 def read(path: Path, file: IO[bytes], options: Options) -> dict[str, Any]:
     # Labels are no prose, so the detector is told to accept any characters that decode.
-    match = from_bytes(
-        file.read(1 << 28), cp_isolation=ENCODINGS, chunk_size=1, threshold=99
-    ).best()
-    if match is None:
+    matches = from_bytes(file.read(1 << 28), cp_isolation=ENCODINGS, chunk_size=1, threshold=99)
+    if not matches:
         raise DigitlabError(f"{path} is no format that we read. Save a table as CSV UTF-8")
     file.seek(0)
-    with io.TextIOWrapper(file, match.encoding) as text:
+    with io.TextIOWrapper(file, matches[0].encoding) as text:
         top = list(itertools.islice(lines := filled_lines(path, text), 99))
         head, lines = "".join(f"{x}\n" for _, x in top), itertools.chain(top, lines)
         if LIBSVM.match(head):
@@ -44,11 +41,10 @@ def read(path: Path, file: IO[bytes], options: Options) -> dict[str, Any]:
             return _labelled_bitmaps(path, lines)
         if ARFF.match(head):
             return {path.name: table.parse(path, _arff_as_csv(lines), ",", "ARFF", options)}
-        separator = _separator([x for _, x in top[:20][-3:]])
-        layout = f"{match.encoding} text parted by {SEPARATORS.get(separator or '', 'spaces')}"
-        return {
-            path.name: table.parse(path, lines, separator, layout.removeprefix("utf_8 "), options)
-        }
+        separator = _separator([x.rstrip(PADDING) for _, x in top[:20][-3:]])
+        layout = f"text parted by {SEPARATORS.get(separator or '', 'spaces')}"
+        layout += f" in {text.encoding}" * (text.encoding != "utf_8")
+        return {path.name: table.parse(path, lines, separator, layout, options)}
 
 
 def filled_lines(path: Path, file: IO[str]) -> Iterator[Line]:
@@ -56,7 +52,7 @@ def filled_lines(path: Path, file: IO[str]) -> Iterator[Line]:
         check_size(path, images=number // 2)  # every other line may be blank
         if len(text) == LONGEST_LINE or "\0" in text:
             raise DigitlabError(f"{path} is no format that we read: line {number} is not text")
-        if (text := text.lstrip("\ufeff").rstrip(PADDING)).strip(PADDING + '"'):
+        if (text := text.lstrip("\ufeff").rstrip(" \r\n\x1a")).strip(PADDING + '"'):
             yield number, text
 
 
