@@ -112,6 +112,20 @@ def test_no_name_hides_a_class(sample, tmp_path):
     assert same_images(load_data(tmp_path), sample[0], names)
 
 
+def test_two_likely_fields_need_the_option(sample, tmp_path):
+    x, y = sample
+    save_pictures(tmp_path, x, [f"img_{n // 10}_{label}_{n % 10}.png" for n, label in enumerate(y)])
+    with pytest.raises(DigitlabError, match="give --label-column"):
+        load_data(tmp_path)
+    assert same_images(load_data(tmp_path, label_column=3), x, y)
+
+
+def test_folders_of_number_words_outrank_counted_files(sample, tmp_path):
+    names = np.array(["zero", "one", "two"])[sample[1] % 3]
+    save_pictures(tmp_path, sample[0], [f"{x}/{n % 10}_{n}.png" for n, x in enumerate(names)])
+    assert same_images(load_data(tmp_path), sample[0], names)
+
+
 def test_two_likely_levels_need_the_option(sample, tmp_path):
     names = np.array(["cat", "dog"])[sample[1] % 2]
     places = [f"{('ann', 'bo')[n % 2]}/{name}/{n}.png" for n, name in enumerate(names)]

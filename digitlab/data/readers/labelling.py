@@ -15,7 +15,8 @@ from digitlab.errors import DigitlabError
 FIRST_REVISION_SKIPPED = re.compile(
     r"(?i)(^|/)(~|__|readme|licen[sc]e)|\.(p[pn]m|jpe|jfif|hei[cf]|avif|jp2)$"
 )
-CLASS_NAME = re.compile(r"(?i)(class|digit|label)?[\W_]?\d+|.")
+DIGIT_WORD = "zero|one|two|three|four|five|six|seven|eight|nine"
+CLASS_NAME = re.compile(rf"(?i)(class|digit|label)?[\W_]?\d+|.|{DIGIT_WORD}")
 SURELY_TRAINING = re.compile(r"(?i)train[\W_]?(ing|set|data|im|digit)")
 MARKED_LABEL = re.compile(r"(?i)(?:label|class|digit|num(?=\d))[-_= ]?([^\W_]+)")
 DIGITS = set("0123456789")
@@ -28,13 +29,13 @@ class Rank(IntEnum):
     """Where a path may give the class, the likeliest first."""
 
     DIGIT_FOLDERS = 0  # 7/ among all ten
-    NUMBERED_FOLDERS = 1  # class_7/ or a/
+    NUMBERED_FOLDERS = 1  # class_7/, seven/ or a/
     DIGITS_IN_NAMES = 2  # ann/7_12.png among all ten
-    FOLDERS = 3  # seven/
+    FOLDERS = 3  # coat/
     MARKED = 4  # id_12_label_7.png
-    FIRST_FIELD = 5  # seven_12.png
+    FIRST_FIELD = 5  # coat_12.png
     DIGIT_FIELD = 6  # img_12_7.png among all ten
-    FIELD = 7  # img_12_seven.png
+    FIELD = 7  # img_12_coat.png
 
 
 def labels_in_tables(
@@ -198,15 +199,15 @@ def _in_folders(places: list[Names]) -> Iterator[tuple[Rank, Column]]:
 def _in_names(stems: list[str], fields: list[list[str]]) -> Iterator[tuple[Rank, Column]]:
     """The fields of the names that could be the labels: neither constant nor a serial number."""
     marked = tuple((x := MARKED_LABEL.search(stem)) and x[1] for stem in stems)
-    first = tuple(x[0] if len(x) > 1 else None for x in fields)
-    for rank, column in (Rank.MARKED, marked * all(marked)), (Rank.FIRST_FIELD, first):
-        if 1 < len(set(column) - {None}) < max(len(stems), 11):
-            is_plain = set(column) == DIGITS and (column is first or "label" in fields[0])
-            yield Rank.DIGITS_IN_NAMES if is_plain else rank, column
-            break
-    last = tuple(x[-1] for x in fields)
-    if set(last) == DIGITS and min(map(len, fields)) > 2 and not set(first) <= DIGITS:
-        yield Rank.FIRST_FIELD, last  # as likely, since the first may be a writer
+    first, last = tuple(x[0] if len(x) > 1 else None for x in fields), tuple(x[-1] for x in fields)
+    class_counts = range(2, max(len(stems), 11))
+    if all(marked) and len(set(marked)) in class_counts:
+        is_plain = set(marked) == DIGITS and "label" in fields[0]
+        yield Rank.DIGITS_IN_NAMES if is_plain else Rank.MARKED, marked
+    elif len(set(first) - {None}) in class_counts:
+        yield Rank.DIGITS_IN_NAMES if set(first) == DIGITS else Rank.FIRST_FIELD, first
+        if set(last) == DIGITS and min(map(len, fields)) > 2 and not set(first) <= DIGITS:
+            yield Rank.FIRST_FIELD, last  # as likely, since the first may be a writer
     for column in *zip(*fields, strict=False), last:
         if 1 < len(set(column)) <= len(stems) // 2 and not re.search(r"\d{4}", column[0]):
             yield Rank.DIGIT_FIELD if set(column) == DIGITS else Rank.FIELD, column
