@@ -7,22 +7,22 @@ example:
 
 import argparse
 import itertools
+import json
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from digitlab.cli.data_options import add_reading_options
-from digitlab.cli.shell import add_json_option, print_json, print_table, say
+from digitlab.cli.data_options import add_reading_options, plain_warnings
+from digitlab.cli.shell import add_json_option, print_table, say
 from digitlab.data.spreadsheet import write_csv
 
 if TYPE_CHECKING:
-    from digitlab.model.network import Network
     from digitlab.prediction.reading import Reading
 
 FIELDS = "file", "label", "confidence", "runner_up", "runner_up_confidence", "row", "position"
-PREVIEWED = 48
+LATER_FIELDS = "unsure", "number", "separator", "page", "box"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         const=Path("preview.png"),
         type=Path,
         metavar="FILE.png",
-        help="draw each picture beside what the network saw (default: preview.png)",
+        help="draw each picture with its boxes, and what the network saw (default: preview.png)",
     )
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--csv", action="store_true", help="print CSV; for a table, Kaggle's form")
@@ -43,78 +43,86 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.prediction.reading import BLANK, find_network, predict
+    from digitlab.prediction.reading import BLANK, advice_for, predict
+    from digitlab.tracking.loading import choose_model, load_network
 
-    network = find_network(args.model)
+    choice = choose_model(args.model)
+    network = load_network(choice.uri)
+    say(choice.remark)
     options = {name: getattr(args, name) for name in ("label_column", "image_shape", "transpose")}
-    readings = predict(args.paths, network, **options)
+    with plain_warnings():
+        readings = predict(args.paths, network, **options)
     failures = [x.problem for x in readings if x.problem not in (None, BLANK)]
     read = [x for x in readings if x.problem in (None, BLANK)]
+    is_one_table = len({x.file for x in read}) == 1 and not (read[0].position or read[0].problem)
     if args.json:
-        print_json([_record(reading, *FIELDS, "truth", "problem") for reading in readings])
-    elif (
-        args.csv and len({x.file for x in read}) == 1 and not (read[0].position or read[0].problem)
-    ):
+        names = *FIELDS, *LATER_FIELDS, "truth", "problem"
+        lines = (json.dumps(dict(zip(names, _values(x, names), strict=True))) for x in readings)
+        print("[", ",\n".join(lines), "]", sep="\n")
+    elif args.csv and is_one_table:
         write_csv(sys.stdout, ["ImageId", "Label"], [(x.row, x.label) for x in read])
     elif args.csv:
-        header = *FIELDS, "problem"
-        write_csv(sys.stdout, header, [[*_record(x, *header).values()] for x in readings])
+        columns = *FIELDS, "problem", *LATER_FIELDS[:-1]
+        rows = ([*_values(x, columns), *(x.box or [None] * 4)] for x in readings)
+        write_csv(sys.stdout, [*columns, "left", "top", "right", "bottom"], rows)
     elif read:
         _print_readings(read)
     with redirect_stdout(sys.stderr if args.json or args.csv else sys.stdout):
-        _print_marks([reading for reading in readings if reading.truth is not None])
+        _print_accuracy([reading for reading in readings if reading.truth is not None])
+    if any(x.box for x in read) and (advice := advice_for(network)):
+        say(advice)
     if args.preview:
-        _draw_preview(readings, network, args.preview)
+        from digitlab.cli.preview import preview
+        from digitlab.report.canvas import save
+
+        figure, shown = preview(readings, network)
+        save(figure, args.preview)
+        say(f"Drew {shown:,} of them in {args.preview}")
     if failures:
         sys.exit("\n".join(f"error: {failure}" for failure in failures))
 
 
-def _record(reading: "Reading", *names: str) -> dict[str, Any]:
-    values = {name: getattr(reading, name) for name in names}
-    return {name: round(x, 6) if isinstance(x, float) else x for name, x in values.items()}
+def _values(reading: "Reading", names: tuple[str, ...]) -> list[Any]:
+    values = [getattr(reading, name) for name in names]
+    return [round(x, 6) if isinstance(x, float) else x for x in values]
 
 
 def _print_readings(readings: list["Reading"]) -> None:
     counts, rows = Counter(reading.file for reading in readings), []
     for x in readings:
         place = f"{x.file} #{x.row}" + (f".{x.position}" if x.position else "")
-        marks = [x.problem, "", ""]
+        cells = [x.problem, "", ""]
         if not x.problem:
-            marks = [f"{x.label}", f"{x.confidence:.1%}"]
-            marks.append(f"{x.runner_up} ({x.runner_up_confidence:.1%})")
-        rows.append([place if counts[x.file] > 1 else x.file, *marks])
+            cells = [f"{x.label}", f"{x.confidence:.1%}" + " unsure" * x.unsure]
+            cells.append(f"{x.runner_up} ({x.runner_up_confidence:.1%})")
+        rows.append([place if counts[x.file] > 1 else x.file, *cells])
     print_table(["file", "label", "confidence", "runner-up"], rows)
-    several = (x for x in readings if x.position and counts[x.file] > 1)
-    for file, digits in itertools.groupby(several, lambda x: x.file):
-        lines = itertools.groupby(digits, lambda x: x.row)
-        print(f"\n{file} reads", " / ".join("".join(str(x.label) for x in y) for _, y in lines))
+    numbers = (x for x in readings if x.position and (counts[x.file] > 1 or x.separator))
+    for file, group in itertools.groupby(numbers, lambda x: x.file):
+        lines = itertools.groupby(digits := list(group), lambda x: x.row)
+        text = " / ".join("".join(f"{x.separator}{x.label}" for x in line) for _, line in lines)
+        unsure = sum(x.unsure for x in digits)
+        print(f"\n{file} reads {text}" + f" ({unsure} unsure)" * bool(unsure))
 
 
-def _print_marks(labelled: list["Reading"]) -> None:
-    if not labelled:
-        return
-    pairs = Counter((reading.truth, reading.label) for reading in labelled)
-    right = sum(count for (truth, label), count in pairs.items() if truth == label)
-    print(f"\nAccuracy: {right / len(labelled):.2%} ({right:,} of {len(labelled):,})\n")
-    classes = sorted({x for pair in pairs for x in pair}, key=lambda x: (isinstance(x, str), x))
-    rows = [[truth, *(pairs[truth, label] or "." for label in classes)] for truth in classes]
-    print_table(["true \\ read", *classes], rows)
-
-
-def _draw_preview(readings: list["Reading"], network: "Network", path: Path) -> None:
+def _print_accuracy(labelled: list["Reading"]) -> None:
     import numpy as np
 
-    from digitlab.prediction.reading import picture_in, seen_by
-    from digitlab.report.canvas import save
-    from digitlab.report.galleries import gallery
+    from digitlab.model.metrics import confusion_matrix
 
-    images, titles = [], []
-    for reading in [x for x in readings if x.pixels is not None][:PREVIEWED]:
-        original = network.style.darkness(np.asarray(reading.pixels))
-        if reading.position:
-            (picture := picture_in(Path(reading.file))).thumbnail((200, 200))
-            original = np.asarray(picture)
-        images += [original, seen_by(network, reading)]
-        titles += [Path(reading.file).name[-14:], f"{reading.label} ({reading.confidence:.0%})"]
-    save(gallery(images, titles), path)
-    say(f"Drew {len(images) // 2} of them in {path}")
+    if not labelled:
+        return
+    pairs = [(x.truth, x.label) for x in labelled]
+    classes = sorted({x for pair in pairs for x in pair}, key=lambda x: (isinstance(x, str), x))
+    places = {label: i for i, label in enumerate(classes)}
+    truths, labels = np.array([(places[truth], places[label]) for truth, label in pairs]).T
+    confusion = confusion_matrix(truths, labels, len(classes))
+    right = confusion.trace()
+    print(f"\nAccuracy: {right / len(labelled):.2%} ({right:,} of {len(labelled):,})")
+    if unsure := [x.truth != x.label for x in labelled if x.unsure]:
+        print(
+            f"Unsure: {len(unsure):,}, with {sum(unsure):,} of the {len(labelled) - right:,} wrong"
+        )
+    rows = [[x, *(n or "." for n in row)] for x, row in zip(classes, confusion, strict=True)]
+    print()
+    print_table(["true \\ read", *classes], rows)

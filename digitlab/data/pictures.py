@@ -45,7 +45,7 @@ def open_pages(
                     continue  # a thumbnail
                 if longest:
                     page.draft(None, (longest, longest))  # a JPEG decodes small at little cost
-                picture = _opaque(_eight_bit(_upright(page), depths))
+                picture = as_shown(page, depths)
                 if longest:
                     picture.thumbnail((longest, longest), Image.Resampling.BOX)
                 yield picture
@@ -56,6 +56,11 @@ def open_pages(
         raise DigitlabError(f"{name} is no picture that we read: save it as PNG or JPEG") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
         raise DigitlabError(f"{name} can't be read: {first_line(error)}") from None
+
+
+def as_shown(picture: Image.Image, depths: tuple[int, ...] = DEPTHS) -> Image.Image:
+    """Upright and opaque, in 8-bit grey or RGB."""
+    return _opaque(_eight_bit(_upright(picture), depths))
 
 
 def grey_pages(

@@ -1,25 +1,33 @@
-"""Read the digits in files and folders with a network."""
+"""Read the digits in files, folders, arrays and PIL images with a network."""
 
+import itertools
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from digitlab.data.images import Options
-from digitlab.data.pictures import open_pages
-from digitlab.data.readers.folders import is_bitmap, is_sample, read_bitmap
+from digitlab.data.readers.folders import is_sample
 from digitlab.errors import DigitlabError
 from digitlab.model.network import Network
-from digitlab.prediction.ink import LONGEST
-from digitlab.prediction.redraw import prepare
-from digitlab.prediction.tables import files_in, located, read_rows
+from digitlab.prediction.pictures import Box, Found, digits_in
+from digitlab.prediction.sources import as_array, as_picture, pages_of
+from digitlab.prediction.tables import files_in, on_models_scale, read_rows
+from digitlab.tracking.loading import load_network
+from digitlab.training.pen import draw
 
 Label = int | str
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 BLANK = "blank"
+ADVICE = (
+    "This model can't tell digits from other marks. For handwriting, run "
+    "`digitlab train experiments/handwriting.toml --register`."
+)
+SURE = 0.9  # the least calibrated confidence of a reading that is not marked unsure
+SURE_SCORE = 0.55  # and its least raw output, which is low for a non-digit whatever the calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,117 +39,182 @@ class Reading:
     confidence: float | None = None
     runner_up: Label | None = None
     runner_up_confidence: float | None = None
+    unsure: bool = False  # it is likely wrong, or no digit
     row: int = 1  # of digits in a picture, or of images in a table
     position: int | None = None  # in its row of a picture, from the left; None in a table
+    page: int = 1  # of a TIFF
+    box: Box | None = None  # left, top, right and bottom in the upright picture
+    separator: str = ""  # what stands before it in its row, such as " ", "." or "-"
+    number: str | None = None  # the whole number that it is part of, such as "12.50"
     truth: Label | None = None  # the file's own label, if it has one
     problem: str | None = None  # "blank", or why the file could not be read
-    scores: np.ndarray | None = field(default=None, repr=False)
+    scores: np.ndarray | None = field(default=None, repr=False)  # calibrated, for each class
     pixels: np.ndarray | None = field(default=None, repr=False)  # raw, as the network got them
 
 
 def predict(
-    paths: Paths,
-    model: Network | str | None = None,
+    paths: Any,
+    model: Network | str | Path | None = None,
     *,
     label_column: str | None = None,
     image_shape: tuple[int, int] | None = None,
     transpose: bool | None = None,
 ) -> list[Reading]:
-    """Read pictures, text bitmaps and data files with a network, a model URI or the champion."""
-    network = model if isinstance(model, Network) else find_network(model)
+    """Read the digits in a file, a folder, a PIL image or an array, or in a list of those.
+
+    `model` is a network or a model URI, and by default the champion.
+    """
+    network = load_network(model)
     options = Options(label_column, image_shape or network.style.shape, transpose)
     readings: list[Reading] = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        try:
-            for file, name in files_in(path):
-                try:
-                    readings += _read_file(file, name, network, options)
-                except (DigitlabError, OSError) as error:
-                    problem = str(error).replace(str(file), name)
-                    named = problem if file.name in problem else f"{name}: {problem}"
-                    readings.append(Reading(name, problem=named))
-        except (DigitlabError, OSError) as error:
-            readings.append(Reading(str(path), problem=str(error)))
+    for i, source in enumerate(_sources(paths), 1):
+        if isinstance(source, str | os.PathLike):
+            readings += _read_path(Path(source), network, options)
+        else:
+            readings += _read_object(source, f"image {i}", network)
     return readings
 
 
-def find_network(uri: str | None) -> Network:
-    if uri and uri.endswith(".npz") and Path(uri).is_file():
-        return Network.load(uri)
-    from digitlab.tracking.registry import champion_uri, load_network
-    from digitlab.tracking.workspace import Workspace
+def labelled_pictures(folder: Path, network: Network) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The pictures named like 7/any.png or 7_any.png, prepared as `predict` prepares them.
 
-    workspace = Workspace()
-    return load_network(workspace, uri or champion_uri(workspace))
+    Returns rows of raw pixels, their labels, and a note on each file that is left out.
+    """
+    kept, notes = [], []
+    for name, group in itertools.groupby(predict(folder, network), lambda x: x.file):
+        first, *_ = readings = list(group)
+        if all(x.truth is not None for x in readings):
+            kept += readings
+        elif first.problem:
+            notes.append(f"{name} is blank" if first.problem == BLANK else first.problem)
+        elif _label_in_name(Path(name), network) is None:
+            notes.append(f"{name} has none of the model's classes as its label")
+        else:
+            notes.append(f"{name} holds {len(readings)} digits, not one")
+    if not kept:
+        raise DigitlabError(f"{notes[0]}: give pictures of one digit, as 7/any.png or 7_any.png")
+    pixels = np.array([x.pixels for x in kept], np.float32).reshape(len(kept), -1)
+    return pixels, np.array([x.truth for x in kept]), notes
 
 
-def read_picture(picture: Image.Image, network: Network, name: str) -> list[Reading]:
-    rows = prepare(picture, network.style)
-    places = [(y, x) for y, row in enumerate(rows, 1) for x in range(1, len(row) + 1)]
-    if not places:
-        return [Reading(name, problem=BLANK)]
-    truths = [_label_in_name(Path(name), network) if len(places) == 1 else None] * len(places)
-    return _readings(name, np.array([x for row in rows for x in row]), network, places, truths)
+def read_found(
+    found: Sequence[Found], network: Network, name: str = "", page: int = 1, above: int = 0
+) -> list[Reading]:
+    """The readings of one page's digits, whose rows follow the `above` rows of earlier pages."""
+    if not found:
+        return [Reading(name, row=above + 1, page=page, problem=BLANK)]
+    records = list(_classified(np.array([x.pixels for x in found]), network))
+    glue = " " * any(len(str(x)) > 1 for x in network.classes)  # words must not run together
+    truth = _label_in_name(Path(name), network) if len(found) == 1 else None
+    starts = np.cumsum(
+        [x.position == 1 or x.separator.startswith(" ") or bool(glue) for x in found]
+    )
+    numbers = dict.fromkeys(starts, "")
+    for digit, record, start in zip(found, records, starts, strict=True):
+        separator = digit.separator or glue * (digit.position > 1)
+        numbers[start] += f"{separator.strip()}{record['label']}"
+        record["unsure"] |= digit.is_doubtful
+        record |= {"row": above + digit.row, "position": digit.position, "separator": separator}
+    return [
+        Reading(name, page=page, box=digit.box, number=numbers[start], truth=truth, **record)
+        for digit, record, start in zip(found, records, starts, strict=True)
+    ]
+
+
+def advice_for(network: Network) -> str:
+    """A pointer to the handwriting recipe, if this model of digits takes an X for one."""
+    if [str(label) for label in network.classes] != list("0123456789"):
+        return ""
+    y, x = np.tile(np.linspace(-1, 1, 50), 2), np.repeat([1, -1], 50)
+    crosses = np.array([np.c_[y, width * x * y, 0 * y] for width in (0.7, 1, 1.3)], np.float32)
+    scores = network.scores(network.style.raw(draw(crosses, network.style)))
+    return ADVICE if np.ptp(scores, axis=1).max() > 0.15 else ""
 
 
 def seen_by(network: Network, reading: Reading) -> np.ndarray:
     """The image that reached the first layer, straightened if need be; 0 is paper and 1 is ink."""
-    low, high = network.input_range
-    inputs = network.prepare(np.asarray(reading.pixels).reshape(1, -1))
-    return ((inputs - low) / (high - low)).reshape(network.style.shape)
+    inputs = network.preparation(np.asarray(reading.pixels).reshape(1, -1))
+    return np.interp(inputs, network.preparation.input_range, (0, 1)).reshape(network.style.shape)
 
 
-def picture_in(name: Path) -> Image.Image:
-    with located(name) as path:
-        return next(_pages(path))
+def _sources(given: Any) -> list[Any]:
+    if isinstance(given, str | os.PathLike) or not isinstance(given, Iterable):
+        return [given]
+    if hasattr(given, "__array__") and np.asarray(given).dtype.kind not in "OU":
+        return [given]
+    items = list(given)
+    return [items] if items and isinstance(items[0], list | tuple | int | float) else items
 
 
-def _pages(path: Path) -> Iterator[Image.Image]:
-    if is_bitmap(path):
-        yield Image.fromarray(255 * read_bitmap(path)).convert("RGB")
-    else:
-        yield from (page.convert("RGB") for page in open_pages(path, str(path), LONGEST))
+def _read_path(path: Path, network: Network, options: Options) -> Iterator[Reading]:
+    try:
+        for file, name in files_in(path):
+            try:
+                yield from _read_file(file, name, network, options)
+            except (DigitlabError, OSError) as error:
+                problem = str(error).replace(str(file), name)
+                yield Reading(
+                    name, problem=problem if file.name in problem else f"{name}: {problem}"
+                )
+    except (DigitlabError, OSError) as error:
+        yield Reading(str(path), problem=str(error))
 
 
 def _read_file(path: Path, name: str, network: Network, options: Options) -> list[Reading]:
     if not path.exists():
         raise DigitlabError(f"{path} does not exist")
     if is_sample(path):
-        readings: list[Reading] = []
-        for page in _pages(path):  # a later page's rows follow the earlier ones
-            above = readings[-1].row if readings else 0
-            readings += [replace(x, row=above + x.row) for x in read_picture(page, network, name)]
-        return readings
+        return _read_pages(pages_of(path), name, network)
     images = read_rows(path, network, options)
-    places = [(row, None) for row in range(1, len(images.pixels) + 1)]
-    truths = [None] * len(places) if images.labels is None else images.labels.tolist()
-    return _readings(name, images.pixels, network, places, truths)
+    return _read_table(images.pixels, images.labels, name, network)
 
 
-def _readings(
-    name: str, pixels: np.ndarray, network: Network, places: list, truths: list
+def _read_object(source: Any, name: str, network: Network) -> list[Reading]:
+    if isinstance(source, Image.Image):
+        return _read_pages([as_picture(source)], getattr(source, "filename", "") or name, network)
+    images = as_array(source, network.style.shape)
+    if images.shape[1:] != network.style.shape or np.shape(source) == network.style.shape:
+        return _read_pages(map(as_picture, images), name, network)
+    return _read_table(on_models_scale(images, network), None, name, network)
+
+
+def _read_pages(pages: Iterable[Image.Image], name: str, network: Network) -> list[Reading]:
+    readings: list[Reading] = []
+    for number, page in enumerate(pages, 1):
+        above = readings[-1].row if readings else 0
+        readings += read_found(digits_in(page, network), network, name, number, above)
+    return readings
+
+
+def _read_table(
+    pixels: np.ndarray, labels: np.ndarray | None, name: str, network: Network
 ) -> list[Reading]:
-    scores, classes = network.scores(pixels), network.classes
-    by_text = {str(label): label for label in classes}
+    by_text = {str(label): label for label in network.classes}
+    truths = [] if labels is None else [by_text.get(str(x), x) for x in labels.tolist()]
+    pairs = itertools.zip_longest(_classified(pixels, network), truths)
+    return [Reading(name, row=i, truth=truth, **x) for i, (x, truth) in enumerate(pairs, 1)]
+
+
+def _classified(pixels: np.ndarray, network: Network) -> Iterator[dict[str, Any]]:
+    """For each image, the fields of its `Reading` that the network decides."""
+    outputs, classes = network.scores(pixels), network.classes
+    scores = network.probabilities(outputs)
     ranks = np.argsort(-scores, axis=1, kind="stable")[:, :2]
-    return [
-        Reading(
-            name,
-            classes[first],
-            float(scores[i, first]),
-            classes[second],
-            float(scores[i, second]),
-            row=places[i][0],
-            position=places[i][1],
-            truth=None if truths[i] is None else by_text.get(str(truths[i]), truths[i]),
-            scores=scores[i],
-            pixels=pixels[i],
-        )
-        for i, (first, second) in enumerate(ranks)
-    ]
+    best = np.take_along_axis(scores, ranks, axis=1)
+    unsure = (best[:, 0] < SURE) | (outputs.max(axis=1) < SURE_SCORE)
+    for i, ((first, second), top) in enumerate(zip(ranks.tolist(), best.tolist(), strict=True)):
+        yield {
+            "label": classes[first],
+            "confidence": top[0],
+            "runner_up": classes[second],
+            "runner_up_confidence": top[1],
+            "unsure": bool(unsure[i]),
+            "scores": scores[i],
+            "pixels": pixels[i],
+        }
 
 
-def _label_in_name(path: Path, network: Network) -> str | None:
+def _label_in_name(path: Path, network: Network) -> Label | None:
     """As in a dataset's folders: 7/any.png or 7_any.png."""
-    names = [path.parent.name, path.name.split("_")[0]]
-    return next((name for name in names if name in map(str, network.classes)), None)
+    by_text = {str(label): label for label in network.classes}
+    return by_text.get(path.parent.name, by_text.get(path.name.split("_")[0]))

@@ -17,12 +17,16 @@ STROKES = {  # in a box that is 0.7 wide and 1 high
 }
 
 
-def write(text, size=(400, 400), height=240, pen=12, at=(110, 80), ink="black", paper="white"):
-    """`paper` is a colour or a picture."""
+def write(
+    text, size=(400, 400), height=240, pen=12, at=(110, 80), ink="black", paper="white", **grid
+):
+    """`paper` is a colour or a picture. Rows slope, unless a `pitch` is given."""
+    pitch, leading = grid.get("pitch", 1.1 * height), grid.get("leading", 1.6 * height)
+    slope = 0 if grid else 0.1 * height
     picture = paper.copy() if isinstance(paper, Image.Image) else Image.new("RGBA", size, paper)
     for row, line in enumerate(text.split()):
         for column, digit in enumerate(line):
-            corner = np.add(at, (1.1 * height * column, height * (1.6 * row + 0.1 * column)))
+            corner = np.add(at, (pitch * column, leading * row + slope * column))
             for stroke in STROKES[int(digit)]:
                 points = [tuple(point) for point in corner + height * np.array(stroke)]
                 ImageDraw.Draw(picture).line(points, ink, pen, "curve")
@@ -44,3 +48,37 @@ def ruled(colour, squared=False, tilt=0):
         if squared:
             pen.line([(place, 0), (place - tilt, 400)], colour, 2)
     return paper
+
+
+def enlarged(pixels, zoom=3):
+    """An MNIST image's darkness from 0 to 255, larger, and cropped to its columns of ink."""
+    image = Image.fromarray(pixels.reshape(28, 28)).resize((28 * zoom,) * 2, Image.BICUBIC)
+    columns = np.flatnonzero((np.asarray(image) > 127).any(axis=0))
+    return np.asarray(image)[:, columns[0] : columns[-1] + 1]
+
+
+def number(images, gap=0, zoom=3):
+    """MNIST images in a row, each slid left until `gap` pixels from touching the one before."""
+    side = 28 * zoom
+    line, at = np.zeros((side, side * (len(images) + 1) + abs(gap) * len(images)), np.uint8), 0
+    for digit in (enlarged(pixels, zoom) for pixels in images):
+        width, first = digit.shape[1], at
+        at = np.flatnonzero(line.any(axis=0))[-1] + 1 if line.any() else side // 4
+        while first and at > first and not (np.minimum(line[:, at:][:, :width], digit) > 127).any():
+            at -= 1
+        at += gap * bool(first)
+        np.maximum(place := line[:, at:][:, :width], digit, out=place)
+    return Image.fromarray(255 - line[:, : at + width + side // 4])
+
+
+def form(picture, kind, cells, pitch, pen=3, at=(25, 25), height=130):
+    """Print boxes, a closed or an open comb, or an underline."""
+    draw, (left, top) = ImageDraw.Draw(picture), at
+    for x in range(left, left + cells * pitch, pitch):
+        if kind in ("boxes", "comb"):
+            right = x + pitch + (-15 if kind == "boxes" else pen - 1)
+            draw.rectangle((x, top, right, top + height), outline="black", width=pen)
+        else:
+            y, tick = top + height, 35 * (kind == "open comb")
+            draw.line([(x, y - tick), (x, y), (x + pitch, y), (x + pitch, y - tick)], "black", pen)
+    return picture

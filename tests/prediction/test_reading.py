@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from digitlab import predict
-from digitlab.prediction.reading import find_network
+from digitlab.tracking.loading import load_network
 from tests.helpers import command
 from tests.prediction.handwriting import STROKES, photographed, ruled, write
 
@@ -32,7 +32,7 @@ KINDS = {
 
 @pytest.fixture
 def read(champion):
-    network = find_network(None)
+    network = load_network()
 
     def labels(picture, name="p.png", **options):
         picture.save(name, **options)
@@ -98,7 +98,7 @@ def test_bad_files_are_named_and_stop_nothing(champion):
 
 def test_tables_get_kaggles_form_and_labelled_ones_an_accuracy(champion, mnist):
     test = mnist.test[:40]
-    expected = find_network(None).predict(test.pixels)
+    expected = load_network().predict(test.pixels)
     lines = ["ImageId,Label", *(f"{n},{label}" for n, label in enumerate(expected, 1))]
     for pixels in test.pixels, test.pixels / 255, 255 - test.pixels:
         np.savetxt("t.csv", pixels, "%.7g", ",")

@@ -1,0 +1,73 @@
+"""Turn a picture into images for a network: one for each digit, drawn like its training images."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from digitlab.data.scale import paper_and_ink
+from digitlab.model.network import Network
+from digitlab.model.preparation import ImageStyle, darkness, slants
+
+Box = tuple[int, int, int, int]  # left, top, right and bottom, as Pillow's `crop` takes them
+FLATTEST = 2  # width over height, of a digit that is not doubtful
+
+
+class Found(NamedTuple):
+    pixels: np.ndarray  # raw, for the network
+    box: Box
+    row: int = 1
+    position: int = 1
+    separator: str = ""
+    is_doubtful: bool = False  # whatever the network says
+
+
+def digits_in(picture: Image.Image, network: Network) -> list[Found]:
+    """The digits of a grey or RGB picture, in reading order. A blank picture has none."""
+    if (image := _as_it_is(picture, network.style)) is not None:
+        box = Image.fromarray(image > 0.5).getbbox() or (0, 0, *picture.size)
+        return [Found(network.style.raw(image), box)]
+    from digitlab.prediction.ink import find_ink, tight_crops  # SciPy is slow to load
+    from digitlab.prediction.sheet import find_sheet
+
+    for ink in tight_crops(picture):
+        found = digits_in_ink(ink, network, (0, 0, *picture.size), is_photo=False)
+        if len(found) == 1 and network.scores(found[0].pixels[None]).max() > 0.8:
+            return found
+    # A broad white stroke on black may look like an empty sheet.
+    for part, (x, y) in filter(None, [find_sheet(picture), (picture, (0, 0))]):
+        box = x, y, x + part.width, y + part.height
+        if found := digits_in_ink(find_ink(part), network, box, is_photo=True):
+            return found
+    return []
+
+
+def digits_in_ink(ink: np.ndarray, network: Network, box: Box, is_photo: bool) -> list[Found]:
+    """The digits in a mask that covers this box of a picture."""
+    from digitlab.prediction.layout import find_rows
+    from digitlab.prediction.segmentation import raw_pixels
+
+    found, corner, size = [], box[:2], np.subtract(box[2:], box[:2])
+    for row, digits in enumerate(find_rows(ink, network, is_photo), 1):
+        for i, pixels in enumerate(raw_pixels([x.ink for x in digits], network)):
+            own, is_doubtful, separator = digits[i]
+            ends = (np.clip([own.start, own.stop], 0, ink.shape) / ink.shape)[
+                :, ::-1
+            ] * size + corner
+            (left, top), (right, bottom) = ends.round().astype(int).tolist()
+            is_doubtful |= own.width > FLATTEST * own.height
+            place = left, top, max(right, left + 1), max(bottom, top + 1)
+            found.append(Found(pixels, place, row, i + 1, separator, is_doubtful))
+    return found
+
+
+def _as_it_is(picture: Image.Image, style: ImageStyle) -> np.ndarray | None:
+    """A picture that could be a training image is best left alone."""
+    if picture.size != style.shape[::-1]:
+        return None
+    shades = np.asarray(picture.convert("L"))
+    found = darkness(shades, *paper_and_ink(shades[None], (0, 255)))
+    extent = np.array([(found > 0.5).any(axis).sum() for axis in (1, 0)]) / style.box
+    drift = np.abs(slants(found.reshape(1, -1), style.shape)[0, :2] - style.centre).max()
+    is_clean = np.mean(found < 0.05) > 0.1
+    return found if is_clean and 0.8 < extent.max() < 1.1 and drift < 1.2 * style.wander else None

@@ -1,0 +1,166 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+from digitlab import Config, DigitlabError, predict, train_evaluate
+from digitlab.prediction.reading import labelled_pictures
+from tests.helpers import ROOT, command
+from tests.prediction.handwriting import enlarged, form, number, photographed, write
+
+pytestmark = pytest.mark.xdist_group("handwriting")
+
+
+@pytest.fixture(scope="module")
+def network(mnist):
+    """The handwriting recipe, cut short."""
+    recipe = Config.from_toml(ROOT / "experiments" / "handwriting.toml")
+    config = recipe.replace(conv=(16, 32), train_size=10_000, epochs=6, batch_size=32)
+    return train_evaluate(config.replace(learning_rate=0.003), mnist).network
+
+
+def text(readings):
+    rows = {x.row: "" for x in readings}
+    for x in readings:
+        rows[x.row] += f"{x.separator}{x.label}"
+    return " / ".join(rows.values())
+
+
+def strokes(*lines, size=(500, 300)):
+    picture = Image.new("L", size, 255)
+    for line in lines:
+        ImageDraw.Draw(picture).line(line, 0, 8, "curve")
+    return picture
+
+
+def test_ways_of_writing_that_mnist_lacks(network):
+    upstroke, stem = (110, 150, 200, 50), (200, 50, 195, 250)
+    assert text(predict(strokes(upstroke, stem), network)) == "1"
+    assert text(predict(strokes(upstroke, stem, (130, 250, 260, 250)), network)) == "1"
+    assert (
+        text(predict(strokes((100, 50, 230, 50, 150, 250), (130, 150, 250, 150)), network)) == "7"
+    )
+
+
+def test_the_network_decides_what_to_join(network):
+    assert (
+        text(predict(strokes((140, 50, 100, 170, 205, 170), (225, 60, 220, 250)), network)) == "4"
+    )
+    ImageDraw.Draw(ten := strokes((200, 50, 195, 250))).ellipse((215, 140, 300, 250), None, 0, 8)
+    assert text(predict(ten, network)) == "10"
+
+
+def test_touching_pairs_are_cut(network, mnist):
+    pairs = [mnist.test[i : i + 2] for i in range(0, 80, 2)]
+    right = [text(predict(number(x.pixels), network)) == "{}{}".format(*x.labels) for x in pairs]
+    assert np.mean(right) >= 0.75
+
+
+@pytest.mark.parametrize("tilt", [0, 2])
+@pytest.mark.parametrize("drop", [0, 28], ids=["inside", "on the line"])
+@pytest.mark.parametrize("kind", ["boxes", "comb", "open comb", "underline"])
+def test_printed_fields_are_no_digits(kind, drop, tilt, network):
+    picture = form(write("27415", (820, 240), 85, 6, (55, 45 + drop), pitch=120), kind, 6, 120)
+    assert text(predict(picture.rotate(tilt, Image.BICUBIC, fillcolor="white"), network)) == "27415"
+
+
+def test_a_table_on_a_sheet_on_a_desk(network):
+    sheet = write("2741 5072 4150", (560, 400), 60, 4, (60, 50), pitch=120, leading=110)
+    for top in 25, 135, 245:
+        form(sheet, "comb", 4, 120, 2, (25, top), 110)
+    desk = photographed((110, 80, 50)).resize((1000, 800))
+    desk.paste(turned := sheet.rotate(4, Image.BICUBIC, expand=True), (200, 150), turned)
+    readings = predict(desk, network)
+    assert text(readings) == "2741 / 5072 / 4150"
+    assert readings[0].box == pytest.approx((255, 232, 300, 295), abs=12)
+
+
+def test_an_a4_page_loses_no_digit(network, mnist):
+    page, places = Image.new("L", (2480, 3508), 250), []
+    for i, pixels in enumerate(mnist.test.pixels[:300]):
+        places.append((200 + 75 * (i % 15) + 250 * (i % 15 // 5), 150 + 160 * (i // 15)))
+        page.paste(130 * (i % 30 >= 25), places[-1], Image.fromarray(enlarged(pixels, 2)))
+    readings = predict(page, network)
+    np.testing.assert_allclose([x.box[:2] for x in readings], places, atol=25)
+    assert np.mean([x.label for x in readings] == mnist.test.labels[:300]) > 0.95
+    assert {len(x.number) for x in readings} == {5}
+
+
+@pytest.mark.parametrize(
+    ("sign", "numbers"),
+    [
+        ((228, 136, 236, 136), ["12.50"]),
+        ((234, 128, 226, 162), ["12,50"]),
+        ((215, 90, 250, 90), ["12-50"]),
+        (None, ["12", "50"]),
+    ],
+)
+def test_numbers_keep_their_signs_and_gaps(sign, numbers, network):
+    picture = write("12", (600, 200), 100, 8, (40, 40), pitch=85)
+    picture = write("50", height=100, pen=8, at=(265 if sign else 330, 40), paper=picture, pitch=90)
+    if sign:
+        ImageDraw.Draw(picture).line(sign, "black", 8)
+    assert list(dict.fromkeys(x.number for x in predict(picture, network))) == numbers
+
+
+def test_what_is_no_digit_is_unsure(network):
+    marked = {}
+    for character in "AEFHKMNRWXkmx?-+#":  # in Pillow's own font, which training does not use
+        picture = Image.new("L", (200, 200), 255)
+        ImageDraw.Draw(picture).text((40, 20), character, 0, ImageFont.load_default(120))
+        marked[character] = any(x.unsure for x in predict(picture, network))
+    assert marked["M"] and marked["?"] and marked["-"] and np.mean([*marked.values()]) > 0.8
+    assert not any(x.unsure for x in predict(write("2057", (800, 300), 150, 9, (40, 40)), network))
+
+
+def test_unsure_readings_hold_most_mistakes(network, mnist):
+    test = mnist.test[:3000]
+    readings = predict(test.pixels, network)
+    unsure, wrong = (
+        np.array([x.unsure for x in readings]),
+        [x.label for x in readings] != test.labels,
+    )
+    assert unsure.mean() < 0.1 and unsure[wrong].mean() > 0.6
+    assert np.mean([x.confidence for x in readings]) == pytest.approx(1 - wrong.mean(), abs=0.01)
+
+
+def test_arrays_and_pil_images(network, mnist):
+    rows, picture = mnist.test.pixels[:3], write("42", (700, 400))
+    images, grey = rows.reshape(3, 28, 28), np.asarray(picture.convert("L"))
+    for given in rows, rows / 255, images, images[..., None], list(images), rows.tolist():
+        assert [x.label for x in predict(given, network)] == [7, 2, 1]
+    for given in rows[0], images[0], 1 - images[0] / 255, Image.fromarray(images[0]):
+        assert [x.label for x in predict(given, network)] == [7]
+    for given in picture, np.asarray(picture), grey, grey / 255, grey < 128:
+        assert text(predict(given, network)) == "42"
+    for given in np.zeros(5), np.full((9, 9), np.nan), None, np.zeros((0, 0)), [[1, 2], [3]]:
+        with pytest.raises(DigitlabError):
+            predict(given, network)
+
+
+def test_a_bold_digit_with_no_margin(network):
+    picture = write("2", pen=60).convert("L")
+    inverted = picture.point(lambda x: 255 - x)
+    crops = [x.crop(inverted.getbbox()) for x in (picture, inverted)]
+    assert [x.label for x in predict(crops, network)] == [2, 2]
+
+
+def test_the_command_prints_boxes_and_doubts(network, empty_folder):
+    network.save("model.npz")
+    strokes((100, 50, 100, 250), (200, 50, 330, 250), (330, 50, 200, 250)).save("p.png")
+    one, *others = command("predict", "p.png", "--model", "model.npz", "--json").json
+    assert one["box"] == pytest.approx([96, 50, 104, 250], abs=6) and not one["unsure"]
+    assert others and all(x["unsure"] for x in others)
+    outcome = command("predict", "p.png", "--model", "model.npz", "--preview")
+    assert "% unsure" in outcome.out
+    assert "model.npz" in outcome.err and "handwriting.toml" not in outcome.err
+    assert sorted(x.name for x in empty_folder.iterdir()) == ["model.npz", "p.png", "preview.png"]
+
+
+def test_labelled_pictures_for_training(network, tmp_path):
+    (tmp_path / "7").mkdir()
+    for name, digits in {"7/a": "7", "4_a": "4", "2_a": "25", "5_a": "", "b": "1"}.items():
+        write(digits, (700, 400)).save(tmp_path / f"{name}.png")
+    pixels, labels, notes = labelled_pictures(tmp_path, network)
+    assert labels.tolist() == network.predict(pixels).tolist() == [4, 7]
+    for note, phrase in zip(notes, ["2 digits", "blank", "label"], strict=True):
+        assert phrase in note
