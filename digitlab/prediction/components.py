@@ -54,7 +54,7 @@ def usual_height(ink: np.ndarray) -> float:
 
 
 def _usual_height(masks: list[np.ndarray]) -> float:
-    return median_height([len(x) for x in masks], [np.count_nonzero(x) for x in masks])
+    return median_height([len(x) for x in masks], [int(np.count_nonzero(x)) for x in masks])
 
 
 def median_height(heights: Sequence[float], areas: Sequence[float]) -> float:

@@ -1,6 +1,5 @@
 """Arrange ink in rows of numbers, in reading order. Lengths are shares of a digit's height."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +7,11 @@ import numpy as np
 from digitlab.model.network import Network
 from digitlab.prediction.components import Component, find_components, joined, median_height
 from digitlab.prediction.segmentation import LOWEST, NEAR, costs_of, find_digits
+from digitlab.prediction.signs import is_dot_of, separators, sign_of
 
 STACKED = 0.12  # the widest gap between the upper and the lower part of a digit
 LONE = 0.6  # the least height of a digit that is alone in its row
 MARGIN = 0.12  # of the picture
-SPACE, WIDE_SPACE = 0.55, 2.2  # a gap between these parts two numbers if it stands out in its row
 
 
 class Digit(NamedTuple):
@@ -88,7 +87,7 @@ def _with_stacked_joined(
         shared = np.minimum(stops, stops[i]) - np.maximum(starts, starts[i])
         least = np.minimum(stops - starts, parts[i].size)
         is_stacked = (shared > [-NEAR * height, 0]).all(axis=1) & (shared < least / 2)[:, 0]
-        for j in np.flatnonzero(is_stacked):
+        for j in np.flatnonzero(is_stacked).tolist():
             if i in result and j in result:
                 both = joined(pair := [result[i], result[j]])
                 if both.height < tallest and pair[0].distance(pair[1]) < STACKED * both.height:
@@ -126,68 +125,11 @@ def _nearest_rows(low: list[Component], rows: list[list[Component]], height: flo
 
 def _read_row(tall: list[Component], low: list[Component], network: Network) -> list[Digit]:
     height = float(np.quantile([x.height for x in tall], 0.6, method="higher"))
-    signs = {x: sign for x in tall + low if (sign := _sign(x, tall, height))}
+    signs = {x: sign for x in tall + low if (sign := sign_of(x, tall, height))}
     # A long comma is told from a small 1 by its place alone.
-    parts = [x for x in tall if x not in signs] + low
-    segments = find_digits(parts, list(signs), height, network)
-    digits = [x.ink for x in segments]
-    used = {tuple(point) for x in digits for point in x.glyph[:, :2].tolist()} if signs else ()
-    signs = {x: sign for x, sign in signs.items() if tuple(x.glyph[0, :2].tolist()) not in used}
-
-    # A narrow 1 takes up as much room as any digit.
-    halves = np.array([max(x.width, 0.55 * height) / 2 for x in digits])
-    places = np.array([x.centre[1] for x in digits])
-    gaps = np.r_[np.inf, np.diff(places) - halves[1:] - halves[:-1]] / height
-    usual = max(np.quantile(gaps[1:], 0.4, method="lower"), 0) if len(digits) > 2 else 0.4
-    is_space = gaps > min(SPACE + 1.6 * usual, WIDE_SPACE)
-    row = []
-    for i, (before, digit) in enumerate(itertools.pairwise([None, *digits])):
-        left = before.centre[1] if before else -np.inf
-        between = [x for x in signs if left < x.centre[1] < digit.centre[1]]
-        separator = _separator(before, digit, {x: signs[x] for x in between}, height)
-        is_doubtful = segments[i].is_doubtful or any(_is_dot_of(digit, x) for x in low)
-        row.append(Digit(digit, is_doubtful, separator or " " * bool(before and is_space[i])))
-    return row
-
-
-def _is_dot_of(ink: Component, dot: Component) -> bool:
-    """Whether a dot stands at the very top or foot of some ink, as in i, ! and ?."""
-    is_dot = 0.8 * ink.pen < min(dot.size) and max(dot.size) < 2.5 * ink.pen
-    is_in_line = abs(dot.centre[1] - ink.centre[1]) < 0.25 * ink.width + ink.pen
-    is_at_end = abs(dot.centre[0] - ink.centre[0]) > (ink.height - 1.5 * dot.height) / 2
-    return bool(is_dot and is_in_line and is_at_end)
-
-
-def _sign(ink: Component, tall: list[Component], height: float) -> str:
-    """The point, comma or dash that a component is, by its shape and its place; or ""."""
-    others = [x for x in tall if x is not ink and x.height > 1.3 * ink.height]
-    if not others or ink.height > 0.7 * height:
-        return ""
-    digit = min(others, key=lambda x: abs(x.centre[1] - ink.centre[1]))
-    level = (ink.centre[0] - digit.start[0]) / digit.height  # 0 at its top, 1 at its foot
-    is_beside = abs(ink.centre[1] - digit.centre[1]) > 0.4 * digit.width
-    if not is_beside or max(ink.size) < 0.8 * digit.pen or ink.distance(digit) < 0.04 * height:
-        return ""
-    if ink.width > max(2 * ink.height, 0.2 * height):
-        return "-" if 0.3 < level < 0.8 and ink.height < 0.3 * height else ""
-    if ink.height > max(0.22 * height, 1.3 * ink.width):
-        return "," if level > 0.85 else ""
-    return "" if max(ink.size) > 0.3 * height or level < 0.15 else "." if level > 0.7 else "'"
-
-
-def _separator(
-    before: Component | None, digit: Component, signs: dict[Component, str], height: float
-) -> str:
-    """The text of the signs between two digits. A raised dot counts only in a colon."""
-    found = "".join(sorted(signs.values()))
-    text = ":" if found in ("'.", "''") else found.replace("'", "")[:1]
-    if not text:
-        return ""
-    sign = next(x for x in signs if signs[x] == text or text == ":")
-    ahead = -sign.overlap(digit)[1] / height
-    behind = -sign.overlap(before)[1] / height if before else np.inf
-    if ahead > max(0.8, 2 * behind) or (ahead > 0.6 and not before):
-        return " " * bool(before)  # it ends the number before
-    if behind > max(0.8, 2 * ahead):
-        return " " * bool(before) + (text if text == "-" or (text == "." and ahead < 0.4) else "")
-    return text
+    segments = find_digits([x for x in tall if x not in signs] + low, [*signs], height, network)
+    texts = separators([x.ink for x in segments], signs, height)
+    return [
+        Digit(ink, is_doubtful or any(is_dot_of(ink, x) for x in low), text)
+        for (ink, is_doubtful), text in zip(segments, texts, strict=True)
+    ]

@@ -15,7 +15,7 @@ def without_ruling(ink: np.ndarray, visible: np.ndarray, stroked: np.ndarray) ->
     across, down = _lines(visible), _lines(visible.T).T
     numbered, _ = ndimage.label(stroked, EIGHT_WAYS)
     places = ndimage.find_objects(numbered)
-    heights = np.array([0, *(y.stop - y.start for y, _ in places)])
+    heights: np.ndarray = np.array([0, *(y.stop - y.start for y, _ in places)])
     if (lines := across | down).any() and _count(across) + _count(down) < 3:
         # In a tight crop, the stem of a 1 or the bar of a 4 runs from edge to edge too.
         rest = (visible & ~lines).any(axis=1)
@@ -27,8 +27,8 @@ def without_ruling(ink: np.ndarray, visible: np.ndarray, stroked: np.ndarray) ->
         if x.stop - x.start > max(0.4 * heights[number], 20):
             own = numbered[y, x] == number
             content = heights[np.unique(numbered[y, x][stroked[y, x] & ~own])]
-            content = content[content > max(heights[number] / 60, 7)]
-            if len(content) > 6 and heights[number] > 3 * (digit := np.median(content)):
+            content = content[content > max((y.stop - y.start) / 60, 7)]
+            if len(content) > 6 and len(own) > 3 * (digit := float(np.median(content))):
                 # A table around many digits. It may be drawn by hand, and faint in places.
                 across |= _runs(visible, 2.5 * digit, bend=28)
                 down |= _runs(visible.T, 2 * digit, bend=28).T

@@ -124,7 +124,8 @@ class _Lattice:
 
     def _cheapest(self, nodes: list[_Node], most_cuts: int = 0) -> list[_Step]:
         nodes = sorted(nodes, key=lambda x: np.count_nonzero(x.left) - np.count_nonzero(x.right))
-        edges, waiting = [], {}
+        edges = []
+        waiting: dict[bytes, Component] = {}
         for i, start in enumerate(nodes):
             for j, end in enumerate(nodes[i + 1 :], i + 1):
                 if bool(start.cost) + bool(end.cost) > most_cuts:

@@ -100,14 +100,14 @@ class Handwriting:
 
     def _cut_digits(self, count: int) -> Labelled:
         """Digits that have lost a little in a cut, or kept a little of their neighbour."""
-        return self._cut(count, np.array([-0.1, 0.15]))
+        return self._cut(count, -0.1, 0.15)
 
     def _miscuts(self, count: int) -> Labelled:
         """Half a digit, or one and a half."""
-        halves, _ = self._cut(count, np.array([-0.7, -0.4]))
+        halves, _ = self._cut(count, -0.7, -0.4)
         # A lone straight stroke is a 1, wherever it came from.
         is_bent = _thickness(halves) > 0.2
-        more, _ = self._cut(count, np.array([0.4, 0.85]))
+        more, _ = self._cut(count, 0.4, 0.85)
         is_half = is_bent & (self.random.random(count) < 0.6)
         return _no_class(np.where(is_half[:, None, None], halves, more))
 
@@ -149,14 +149,14 @@ class Handwriting:
         other[..., 1] += side * (shift + self.random.uniform(-0.08, widest_gap, count))[:, None]
         return np.hstack([own, other]), labels
 
-    def _cut(self, count: int, excess: np.ndarray) -> Labelled:
-        """Pairs cut by a line, leaving a digit's length of stroke and between these shares more."""
+    def _cut(self, count: int, least: float, most: float) -> Labelled:
+        """Pairs cut by a line. A share above 0 is kept of the neighbour; one below 0 is lost."""
         pairs, labels = self._side_by_side(count, widest_gap=0.12)
         own, rows = pairs[:, : glyphs.POINTS], np.arange(count)
         lean = self.random.normal(0, 0.15, (count, 1))
         along, own_along = ((x[..., 1] + lean * x[..., 0]) * _sides(count) for x in (pairs, own))
         is_own = np.arange(pairs.shape[1]) < glyphs.POINTS
-        share = self.random.uniform(*excess, (count, 1))
+        share = self.random.uniform(least, most, (count, 1))
         # Lose the digit's own far end, or keep the neighbour's near end.
         cut_from = np.sort(np.where(share < 0, own_along, along[:, glyphs.POINTS :]), axis=1)
         place = (share[:, 0] % 1 * np.isfinite(cut_from).sum(axis=1)).astype(int)
@@ -166,7 +166,7 @@ class Handwriting:
 
 
 def _sides(count: int) -> np.ndarray:
-    return np.resize(np.float32([1, -1]), (count, 1))
+    return np.where(np.arange(count)[:, None] % 2, -1, 1).astype(np.float32)
 
 
 def _thickness(stacked: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ def _draw(glyphs: np.ndarray, pens: np.ndarray, style: ImageStyle) -> np.ndarray
     planes = np.ascontiguousarray(glyphs.swapaxes(1, 2))  # (N, 3, points)
     places, swell = planes[:, :2], planes[:, 2:]
     pen = pens.astype(np.float32)[:, None, None]
-    box, frame, centre = (np.float32(x)[:, None] for x in (style.box, style.shape, style.centre))
+    box, frame, centre = np.array([style.box, style.shape, style.centre], np.float32)[..., None]
     low = np.nanmin(places - swell, axis=2, keepdims=True)
     size = np.nanmax(places + swell, axis=2, keepdims=True) - low
     scale = (np.maximum(box - pen, box / 2) / np.maximum(size, 1e-3)).min(axis=1, keepdims=True)
