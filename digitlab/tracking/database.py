@@ -51,6 +51,10 @@ def make_ready(database: Path) -> None:
     """The caller holds the workspace's lock."""
     if not database.exists():
         with _draft(database) as draft:
+            schema._initialize_tables(memory := sqlalchemy.create_engine("sqlite://"))
+            with memory.connect() as made, transaction(draft) as file:  # one write, not hundreds
+                made.connection.backup(file)
+            memory.dispose()
             SqlAlchemyStore(url_of(draft), (database.parent / ARTIFACTS).as_uri()).engine.dispose()
             make_relative(draft)
     elif not is_current(database):

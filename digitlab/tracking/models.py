@@ -18,9 +18,8 @@ def log_model(workspace: Workspace, run: RunInfo, network: Network) -> str:
     client = workspace.client
     name = re.sub(r"""[/:.%"']""", "_", run.run_name)  # MLflow bars these from a model's name
     model = client.create_logged_model(run.experiment_id, name, run.run_id)
-    with tempfile.TemporaryDirectory() as folder:
-        write_model(Path(folder), network, run.run_id, model.model_id)
-        workspace.files(model.artifact_location).log_artifacts(folder)
+    with workspace.writing(model.artifact_location) as folder:
+        write_model(folder, network, run.run_id, model.model_id)
     client.log_outputs(run.run_id, [LoggedModelOutput(model.model_id, step=0)])
     return model.model_id
 

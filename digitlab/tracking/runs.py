@@ -86,9 +86,8 @@ class Recorder:
         return stored
 
     def _log_files(self, run: entities.RunInfo, outcome: Result | Failure) -> None:
-        with tempfile.TemporaryDirectory() as temporary:
-            folder, backend = Path(temporary), outcome.config.backend
-            if backend in SOURCES:
+        with self.workspace.writing(run.artifact_uri) as folder:
+            if (backend := outcome.config.backend) in SOURCES:
                 (folder / "code").mkdir()
                 name = Path(backend.rpartition("@")[0]).name
                 (folder / "code" / name).write_bytes(SOURCES[backend].encode())
@@ -96,7 +95,6 @@ class Recorder:
                 outcome.start_from.save(folder / START)
             if isinstance(outcome, Result) and outcome.validation_accuracy is not None:
                 self._save_evaluation(folder / EVALUATION, outcome.metrics)
-            self.workspace.files(run.artifact_uri).log_artifacts(temporary)
 
     def _save_evaluation(self, path: Path, metrics: Metrics) -> None:
         """What a report needs of the validation images, so that it can do without the data."""

@@ -5,8 +5,8 @@ import re
 import tempfile
 import uuid
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 from mlflow.utils.uri import is_local_uri
 
 from digitlab.errors import DigitlabError, first_line
@@ -104,6 +105,17 @@ class Workspace:
     def files(self, stored: str) -> ArtifactRepository:
         """The client's own way caches locations by id, and would write to a copy's original."""
         return get_artifact_repository(self.absolute(stored), self.uri, self.uri)
+
+    @contextmanager
+    def writing(self, stored: str) -> Iterator[Path]:
+        """A folder whose files end up at a location: if that is on this disk, the place itself."""
+        if isinstance(files := self.files(stored), LocalArtifactRepository):
+            (folder := Path(files.artifact_dir)).mkdir(parents=True, exist_ok=True)
+            yield folder
+        else:
+            with tempfile.TemporaryDirectory() as temporary:
+                yield Path(temporary)
+                files.log_artifacts(temporary)
 
     def check_writable(self, stored: str) -> None:
         """Write a file there and remove it, so that no training is wasted on a closed store."""
