@@ -1,12 +1,8 @@
-"""Many rows at once. In a workspace's own database, SQL is many times faster than the client."""
+"""All runs of an experiment. From a workspace's own database, SQL reads them many times faster."""
 
-import math
-import time
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from mlflow import entities
-from mlflow.entities import LoggedModelStatus
 
 from digitlab.tracking.database import transaction
 from digitlab.tracking.workspace import Workspace, all_pages
@@ -53,48 +49,3 @@ def read_rows(workspace: Workspace, experiment_id: str) -> list[Row]:
             ):
                 getattr(rows[run_id], part)[key] = value
     return list(rows.values())
-
-
-def finish_run(workspace: Workspace, row: Row, curves: dict[str, list[float]]) -> None:
-    """Store a run's params, metrics and tags, on its model too, and end both."""
-    client, now, model_id = workspace.client, int(1000 * time.time()), row.tags.get("model_id")
-    own = [(key, x, 0) for key, x in row.metrics.items()]
-    steps = [(key, x, step) for key, curve in curves.items() for step, x in enumerate(curve, 1)]
-    is_finite = all(math.isfinite(x) for _, x, _ in steps)  # MLflow has its own way with the rest
-    if workspace.is_shared or not workspace.database or not is_finite:
-        points = [entities.Metric(key, x, now, step, model_id=model_id) for key, x, step in own]
-        points += [entities.Metric(key, x, now, step) for key, x, step in steps]
-        params = [entities.Param(*item) for item in row.params.items()]
-        client.log_batch(row.id, points, params, [entities.RunTag(*x) for x in row.tags.items()])
-        if model_id:
-            client.log_model_params(model_id, row.params)
-            client.finalize_logged_model(model_id, "READY")
-        return client.set_terminated(row.id, row.status)
-
-    with transaction(workspace.database) as connection:
-
-        def insert(table: str, columns: str, rows: Iterable[tuple], **common: object) -> None:
-            names = [*columns.split(), *common]
-            connection.executemany(
-                f"REPLACE INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})",
-                [(*each, *common.values()) for each in rows],
-            )
-
-        latest = [(key, curve[-1], len(curve)) for key, curve in curves.items()]
-        for table, values in ("metrics", own + steps), ("latest_metrics", own + latest):
-            insert(table, "key value step", values, run_uuid=row.id, timestamp=now, is_nan=False)
-        insert("params", "key value", row.params.items(), run_uuid=row.id)
-        insert("tags", "key value", row.tags.items(), run_uuid=row.id)
-        if model_id:
-            model: dict[str, object] = {"model_id": model_id, "experiment_id": row.experiment_id}
-            insert("logged_model_params", "param_key param_value", row.params.items(), **model)
-            model |= {"run_id": row.id, "metric_timestamp_ms": now}
-            insert("logged_model_metrics", "metric_name metric_value metric_step", own, **model)
-            connection.execute(
-                "UPDATE logged_models SET status = ? WHERE model_id = ?",
-                [LoggedModelStatus.READY.to_int(), model_id],
-            )
-        connection.execute(
-            "UPDATE runs SET status = ?, end_time = ? WHERE run_uuid = ?", [row.status, now, row.id]
-        )
-    return None

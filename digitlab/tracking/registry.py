@@ -106,15 +106,3 @@ def _read(workspace: Workspace, version: ModelVersion, model: RegisteredModel) -
     is_champion = str(model.aliases.get(CHAMPION)) == str(version.version)
     number = int(version.version)
     return Version(version.name, number, run_id or None, is_champion, dict(version.tags), location)
-
-
-def champion_uri(workspace: Workspace) -> str:
-    from digitlab.tracking.loading import choose_model
-
-    return choose_model().uri
-
-
-def load_network(workspace: Workspace, uri: str):  # type: ignore[no-untyped-def]
-    from digitlab.tracking import loading
-
-    return loading.load_network(uri)

@@ -5,7 +5,6 @@ import math
 import tempfile
 import time
 import zipfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +20,14 @@ from digitlab.errors import DigitlabError, without_passwords
 from digitlab.model.config import Config
 from digitlab.model.metrics import Metrics
 from digitlab.model.network import Network
-from digitlab.tracking.bulk import Row, as_row, finish_run, read_rows
-from digitlab.tracking.models import load_model, log_model
+from digitlab.tracking.bulk import Row, as_row, read_rows
+from digitlab.tracking.models import load_model
 from digitlab.tracking.origin import origin_tags, read_origin
+from digitlab.tracking.packaging import write_model
 from digitlab.tracking.remote import is_missing, translate_store_errors
 from digitlab.tracking.weights import read_network
 from digitlab.tracking.workspace import Workspace, all_pages
+from digitlab.tracking.writers import ClientWriter, Point, SqlWriter
 from digitlab.training.initial import parameter_count
 from digitlab.training.loop import Failure, Result
 
@@ -43,17 +44,16 @@ class Recorder:
         self.workspace, self.experiment_id, self.dataset = workspace, experiment_id, dataset
         self.origin = origin_tags(workspace, dataset)
         source = json.dumps({"uri": json.loads(self.origin["data_source"])["data"]})
-        self.input = entities.DatasetInput(
-            entities.Dataset(dataset.name, dataset.fingerprint, "local", source),
-            [entities.InputTag("mlflow.data.context", "training")],
-        )
+        data = entities.Dataset(dataset.name, dataset.fingerprint, "local", source)
+        writer = ClientWriter if workspace.is_shared else SqlWriter
+        self.writer = writer(workspace, experiment_id, data)
 
     @translate_store_errors()
     def record(
         self, outcome: Result | Failure, name: str, role: Role | None = None, parent_id: str = ""
     ) -> Run:
         """The run is RUNNING while it is written. Only the last step makes it count."""
-        client, config = self.workspace.client, outcome.config
+        config = outcome.config
         ending = outcome.ending if isinstance(outcome, Result) else "failed"
         if ending in ("pruned", "diverged", "failed"):
             name += f" ({ending})"
@@ -63,30 +63,28 @@ class Recorder:
             tags[FINE_TUNED] = "true"
         if role:
             tags |= {**_role_tags(role), "mlflow.parentRunId": parent_id}
-        start = int(1000 * (time.time() - seconds))
-        first = {key: tags[key] for key in tags.keys() & {"ending", "mlflow.parentRunId"}}
-        info = client.create_run(self.experiment_id, start, first, name).info
-        client.log_inputs(info.run_id, [self.input])
-        self._log_files(info, outcome)
-
         classes = outcome.network.classes if isinstance(outcome, Result) else self.dataset.classes
         metrics = {"parameters": float(parameter_count(config, self.dataset.with_classes(classes)))}
-        if isinstance(outcome, Failure) or ending == "diverged":
-            tags["cause"] = without_passwords(outcome.cause)[-5000:]
-        else:
+        start, is_sound = int(1000 * (time.time() - seconds)), ending not in ("diverged", "failed")
+
+        run, *models = self.writer.begin(name, start, tags, has_model=is_sound)
+        self._log_files(run.location, outcome)
+        if isinstance(outcome, Result) and is_sound:
+            with self.workspace.writing(models[0].location) as folder:
+                write_model(folder, outcome.network, run.id, models[0].id)
             metrics |= _summary(outcome)
-            tags["model_id"] = log_model(self.workspace, info, outcome.network)
-        place = info.run_id, self.experiment_id, info.artifact_uri
-        row = Row(
-            *place, "FAILED" if "cause" in tags else "FINISHED", _params(config), metrics, tags
-        )
-        finish_run(self.workspace, row, _curves(outcome))
+            tags["model_id"] = models[0].id
+        else:
+            tags["cause"] = without_passwords(outcome.cause)[-5000:]
+        status = "FINISHED" if is_sound else "FAILED"
+        row = Row(run.id, self.experiment_id, run.location, status, _params(config), metrics, tags)
+        self.writer.finish(row, _curves(outcome), tags.get("model_id"))
         stored = _read(row)
         assert stored
         return stored
 
-    def _log_files(self, run: entities.RunInfo, outcome: Result | Failure) -> None:
-        with self.workspace.writing(run.artifact_uri) as folder:
+    def _log_files(self, location: str, outcome: Result | Failure) -> None:
+        with self.workspace.writing(location) as folder:
             if (backend := outcome.config.backend) in SOURCES:
                 (folder / "code").mkdir()
                 name = Path(backend.rpartition("@")[0]).name
@@ -223,10 +221,13 @@ def named_metrics(part: str, metrics: Metrics) -> dict[str, float]:
     return {f"{part}_accuracy": metrics.accuracy, f"{part}_loss": metrics.loss}
 
 
-def _curves(outcome: Result | Failure) -> dict[str, list[float]]:
-    epochs = [asdict(x) for x in outcome.history] if isinstance(outcome, Result) else []
-    names = [name for x in epochs[:1] for name in x if name != "number" and x[name] is not None]
-    return {f"epoch_{name}": [float(x[name]) for x in epochs] for name in names}
+def _curves(outcome: Result | Failure) -> list[Point]:
+    return [
+        (f"epoch_{name}", float(value), epoch.number)
+        for epoch in (outcome.history if isinstance(outcome, Result) else ())
+        for name, value in vars(epoch).items()
+        if name != "number" and value is not None
+    ]
 
 
 def _params(config: Config) -> dict[str, str]:

@@ -11,7 +11,7 @@ WEIGHTS = "network.npz"  # in a model's folder
 
 def read_network(path: Path, name: str) -> Network:
     """From an .npz file or a model's folder. `name` is what a message calls it."""
-    if path.is_dir() and not (path := path / WEIGHTS).is_file():
+    if not path.is_file() and not (path := path / WEIGHTS).is_file():
         raise DigitlabError(f"{name} holds no digitlab model: it has no {WEIGHTS}")
     if not zipfile.is_zipfile(path):
         raise DigitlabError(f"{name} is no digitlab model: it is not a whole .npz file")

@@ -17,13 +17,21 @@ def through_the_client():
 def seen_by_mlflow(client, run):
     stored = client.get_run(run.id)
     seen = [stored.info.status, stored.info.end_time >= stored.info.start_time]
+    seen += [
+        stored.info.run_name,
+        stored.info.user_id,
+        run.location,
+        stored.outputs.to_dictionary(),
+    ]
+    seen += [stored.inputs.to_dictionary()]
     seen += [sorted(part.items()) for part in stored.data.to_dictionary().values()]
     for key in sorted(stored.data.metrics):
         seen.append(sorted((x.step, x.value) for x in client.get_metric_history(run.id, key)))
     if run.model_id:
         model = client.get_logged_model(run.model_id)
-        seen += [model.status, model.params, sorted((x.key, x.value) for x in model.metrics)]
-    return re.sub("m-[0-9a-f]{32}", "", str(seen))
+        seen += [model.name, model.artifact_location, model.source_run_id, model.status]
+        seen += [model.params, sorted((x.key, x.value) for x in model.metrics)]
+    return re.sub("[0-9a-f]{32}", "", str(seen))
 
 
 def test_both_ways_write_the_same(workspace, digits):
@@ -31,7 +39,7 @@ def test_both_ways_write_the_same(workspace, digits):
     results = [train_evaluate(x, digits) for x in (config, config.replace(learning_rate=1e4))]
     for outcome in *results, Failure(config, "it broke"):
         ways = Workspace(), through_the_client()
-        ours, theirs = (SingleRuns(way, digits).record(outcome, "run") for way in ways)
+        ours, theirs = (SingleRuns(way, digits).record(outcome, "rate=0.1") for way in ways)
         assert seen_by_mlflow(client, ours) == seen_by_mlflow(client, theirs)
 
 

@@ -73,12 +73,12 @@ def test_every_kind_of_uri_finds_the_model(champion, monkeypatch):
         assert run_of(uri).id == run["run_id"]
 
 
-def test_a_file_or_a_folder_loads_without_mlflow(champion):
+def test_the_champion_a_file_and_a_folder_load_without_mlflow(champion):
     weights = next(champion.glob("mlruns/**/network.npz"))
     code = """import sys; sys.modules["mlflow"] = None
 from digitlab.tracking.loading import load_network
 print([len(load_network(x).classes) for x in sys.argv[1:]])"""
-    assert python("-c", code, weights, weights.parent).out == "[10, 10]\n"
+    assert python("-c", code, "", weights, weights.parent).out == "[10, 10, 10]\n"
     np.savez("other.npz", x=[1])
     Path("cut.npz").write_bytes(weights.read_bytes()[:1000])
     for name in "other.npz", "cut.npz":
