@@ -1,5 +1,6 @@
 """What every backend must do."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from digitlab.backends import reference
 from digitlab.training.gradients import check_gradients
 from digitlab.training.initial import initial_network
 from tests.backends.cases import CASES, assert_same_steps, is_supported, problem
+from tests.helpers import python
 
 pytestmark = pytest.mark.xdist_group("backends")
 BACKENDS = "scratch", "sklearn", "keras"
@@ -118,3 +120,13 @@ def test_raw_error_is_the_rule_of_rashids_book():
     (trainer := reference.Trainer(config, start)).train(inputs, labels, 0.1)
     np.testing.assert_allclose(trainer.network().weights[0], wih.T, atol=1e-6)
     np.testing.assert_allclose(trainer.network().weights[1], who.T, atol=1e-6)
+
+
+def test_keras_on_another_engine_is_explained():
+    code = """import keras, digitlab
+try:
+    digitlab.train_evaluate(digitlab.Config(backend="keras"), "digits")
+except digitlab.DigitlabError as error:
+    print(error)"""
+    outcome = python("-c", code, env=os.environ | {"KERAS_BACKEND": "numpy"})
+    assert "set KERAS_BACKEND=tensorflow" in outcome.out, outcome.err

@@ -4,7 +4,7 @@ from sklearn import metrics
 
 from digitlab import Config
 from digitlab.model.activations import softmax
-from digitlab.model.metrics import evaluate
+from digitlab.model.metrics import evaluate, fit_temperature
 
 
 def test_metrics_agree_with_scikit_learn():
@@ -19,4 +19,14 @@ def test_metrics_agree_with_scikit_learn():
     assert marks.recall == pytest.approx(metrics.recall_score(labels, predicted, average=None))
     assert marks.precision == pytest.approx(
         metrics.precision_score(labels, predicted, average=None)
+    )
+
+
+@pytest.mark.parametrize("temperature", [0.4, 1, 2.5])
+def test_calibration_finds_the_true_temperature(temperature):
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 3, (5000, 10))
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    assert fit_temperature(softmax(logits * temperature), labels) == pytest.approx(
+        temperature, 0.05
     )

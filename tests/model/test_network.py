@@ -6,7 +6,7 @@ import pytest
 
 from digitlab import Config, Network
 from digitlab.model.preparation import slants, straighten
-from digitlab.training.initial import initial_network
+from digitlab.training.initial import initial_network, parameter_count
 
 
 @pytest.fixture
@@ -65,3 +65,20 @@ def test_deskewing_leaves_images_upright_and_centred(mnist):
     after = np.abs(slants(straighten(images, (28, 28)), (28, 28)))
     assert before[:, 2].mean() > 0.15
     assert after.mean() < 0.005
+
+
+@pytest.mark.parametrize("factor", [1 / 16, 16])
+def test_pixels_on_another_scale_are_refused(factor, network, digits):
+    with pytest.raises(ValueError, match="reads pixels from 0 to 16"):
+        network.scores(digits.test.pixels[:1] * float(factor))
+    assert network.scores(np.zeros((1, 64))).shape == (1, 10)
+
+
+def test_convolutions_are_saved_and_padded_only_where_they_must_be(digits, mnist, tmp_path):
+    config, random = Config(conv=(16, 32), hidden=128), np.random.default_rng(0)
+    assert parameter_count(config, mnist) == 80_202
+    (network := initial_network(config, digits, random)).save(tmp_path / "n.npz")
+    pixels = digits.test.pixels
+    assert np.array_equal(Network.load(tmp_path / "n.npz").scores(pixels), network.scores(pixels))
+    with pytest.raises(ValueError, match="8x8 images fit at most 3 stages"):
+        initial_network(Config(conv=(2, 2, 2, 2)), digits, random)
