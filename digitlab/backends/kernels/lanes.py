@@ -241,12 +241,13 @@ def _address(context: Any, builder: Any, kind: Any, value: Any, place: Any, leng
 def _pieces(context: Any, builder: Any, kind: Any, value: Any, place: Any, count: int) -> Any:
     """Pointers to pieces in a float32 matrix whose rows are contiguous."""
     row, column = place
-    if isinstance(column.type, ir.IntType):
-        columns = [builder.add(column, column.type(i * LANES)) for i in range(count)]
-    else:
+    if not isinstance(column.type, ir.IntType):
         columns = cgutils.unpack_tuple(builder, column)
-    starts = (_address(context, builder, kind, value, [row, x], LANES) for x in columns)
-    return [builder.bitcast(start, PIECE.as_pointer()) for start in starts]
+        return [_pieces(context, builder, kind, value, (row, x), 1)[0] for x in columns]
+    start = _address(context, builder, kind, value, [row, column], count * LANES)
+    return [
+        builder.gep(builder.bitcast(start, PIECE.as_pointer()), [INDEX(i)]) for i in range(count)
+    ]
 
 
 def _columns(kind: Any) -> Any:
