@@ -12,7 +12,6 @@ import numpy as np
 from .activations import Curve, softmax  # relative, since a copy's package has another name
 from .layers import Conv, Dense, Layer
 from .preparation import ImageStyle, Preparation
-from .preparation import slants as slants
 
 FORMAT_VERSION = 2
 CHUNK = 256  # rows handled at once, which keeps memory flat and the work in the cache
@@ -40,13 +39,6 @@ class Network:
     @property
     def biases(self) -> Arrays:
         return tuple(layer.bias for layer in self.layers)
-
-    @property
-    def input_range(self) -> tuple[float, float]:
-        return self.preparation.input_range
-
-    def prepare(self, rows: np.ndarray) -> np.ndarray:
-        return self.preparation(rows)
 
     def with_parameters(self, weights: Iterable[np.ndarray], biases: Iterable[np.ndarray]) -> Self:
         parts = zip(self.layers, weights, biases, strict=True)
