@@ -33,7 +33,7 @@ def test_the_ui_shows_the_answer_to_its_owner_alone_and_ends_with_a_kill(studied
         page.get_by_text(best["findings"][0]).wait_for()
         page.get_by_role("columnheader", name="validation_accuracy").first.wait_for()
         expect(page.get_by_role("row").filter(has_text="seed").first).to_be_visible()
-        expect(page.get_by_text("MLflow Assistant", exact=True)).to_have_count(0)
+        expect(page.get_by_placeholder("Ask a question")).to_have_count(0)
         page.goto(f"{home}/#/experiments/1/runs/{parents('small')[0].info.run_id}/artifacts")
         page.get_by_text("report.html").first.wait_for()
         page.goto("about:blank")

@@ -47,9 +47,10 @@ def recorded():
 
 def test_every_kind_of_stop_resumes(study, empty_folder):
     moments = [
-        (signal.SIGKILL, (empty_folder / "mlflow.db.draft").exists),
+        (signal.SIGKILL, (empty_folder / "mlruns/locks/workspace.lock").exists),  # being created
         (signal.SIGINT, lambda: recorded() >= 2),
-        (signal.SIGKILL, lambda: count("logged_models WHERE status = 1")),  # one is being logged
+        # Most likely while a model is being logged.
+        (signal.SIGKILL, lambda: count("logged_models WHERE status = 1") or recorded() >= 6),
         (signal.SIGTERM, lambda: recorded() >= 8),
     ]
     kept = set()

@@ -7,6 +7,7 @@ from digitlab.tracking.bulk import read_rows
 from digitlab.tracking.single import SingleRuns
 from digitlab.tracking.workspace import Workspace
 from digitlab.training.loop import Failure
+from tests.helpers import command
 
 
 def through_the_client():
@@ -46,3 +47,12 @@ def test_both_ways_write_the_same(workspace, digits):
 def test_both_ways_read_the_same(studied):
     Workspace().client.delete_run(read_rows(Workspace(), "1")[0].id)
     assert read_rows(Workspace(), "1") == read_rows(through_the_client(), "1") != []
+
+
+def test_a_half_written_run_counts_for_nothing_and_is_discarded(workspace, digits):
+    writer, client = SingleRuns(Workspace(), digits).recorder.writer, Workspace().client
+    run, _ = writer.begin("killed", 0, {"ending": "completed"}, has_model=True)
+    assert command("register", run.id).refused("not one finished training")
+    SingleRuns(Workspace(), digits)
+    assert client.get_run(run.id).info.lifecycle_stage == "deleted"
+    assert not client.search_logged_models([writer.experiment_id])
