@@ -12,13 +12,16 @@ from digitlab.tracking.registry import Version
 from digitlab.tracking.workspace import Workspace
 
 ACCURACY, IMAGES, REFIT_OF = "validation_accuracy", "validation_fingerprint", "refit_of"
+NON_DIGITS = "non_digits"
+NON_DIGITS_WORTH = 0.01  # of accuracy: validation images hold only digits, so they can't show it
 
 
 def standing(run: Run) -> dict[str, str]:
     """The tags of a version that its rivals are compared with."""
-    if run.validation_accuracy is None:
-        return {}
-    return {ACCURACY: str(run.validation_accuracy), IMAGES: run.origin.validation_fingerprint}
+    tags = {NON_DIGITS: str(run.config.non_digits)} if run.config.non_digits else {}
+    if run.validation_accuracy is not None:
+        tags |= {ACCURACY: str(run.validation_accuracy), IMAGES: run.origin.validation_fingerprint}
+    return tags
 
 
 def contest(
@@ -29,10 +32,19 @@ def contest(
     if ours is None:
         return False, f"it has no validation accuracy to compare with {rival}"
     claim = f"{'its setting' if REFIT_OF in version.tags else 'it'} has {ours:.2%}"
-    if theirs is None or version.tags.get(IMAGES, "") != champion.tags.get(IMAGES):
+    is_paired = theirs is not None and version.tags.get(IMAGES, "") == champion.tags.get(IMAGES)
+    if not is_paired:
         # Having learnt from these images can only help the champion, so a win here is a real one.
-        if (theirs := _measure(workspace, champion, data)) is None:
-            return False, f"it and {rival} share no validation data"
+        theirs = _measure(workspace, champion, data)
+    if theirs is None:
+        return False, f"it and {rival} share no validation data"
+    wary = NON_DIGITS in version.tags
+    if wary != (NON_DIGITS in champion.tags) and abs(ours - theirs) <= NON_DIGITS_WORTH:
+        return wary, (
+            f"{claim} on the validation data and {rival} has {theirs:.2%}, but only "
+            f"{'it' if wary else rival} has learnt what is no digit, which helps with photos"
+        )
+    if not is_paired:
         return ours > theirs, (
             f"{claim} on the validation data, and {rival}, which may have learnt from those "
             f"images, has {theirs:.2%}"

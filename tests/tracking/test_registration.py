@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 
-from digitlab import train_evaluate
+from digitlab import Config, train_evaluate
 from digitlab.tracking.loading import choose_model, load_network, run_of
 from digitlab.tracking.registry import list_versions
+from digitlab.tracking.single import SingleRuns
 from digitlab.tracking.workspace import Workspace
 from tests.helpers import SMALL_STUDY, command
 from tests.stores import children
@@ -49,6 +51,21 @@ def test_a_champion_without_validation_accuracy_yields_only_to_a_better_model(wo
     assert "no validation accuracy" in register(strong)["reason"]
     assert register(strong, "--force")["champion"]
     assert not register(fair)["champion"]
+
+
+def test_having_learnt_non_digits_is_worth_one_point(workspace, digits):
+    result, runs = train_evaluate(Config(epochs=1), digits), SingleRuns(Workspace(), digits)
+
+    def challenge(accuracy, non_digits):
+        config, metrics = Config(non_digits=non_digits), replace(result.metrics, accuracy=accuracy)
+        return register(runs.record(replace(result, config=config, metrics=metrics), "run").id)
+
+    assert challenge(0.98, 0)["champion"]
+    assert not challenge(0.965, 0.1)["champion"]
+    assert challenge(0.975, 0.1)["champion"]
+    kept = challenge(0.982, 0)
+    assert (kept["champion"], "version 3 has learnt what is no" in kept["reason"]) == (False, True)
+    assert challenge(0.99, 0)["champion"]
 
 
 def test_other_data_of_the_same_name_gets_a_model_of_its_own(workspace):
