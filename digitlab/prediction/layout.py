@@ -1,12 +1,13 @@
 """Arrange ink in rows of numbers, in reading order. Lengths are shares of a digit's height."""
 
+import collections
 from typing import NamedTuple
 
 import numpy as np
 
 from digitlab.model.network import Network
 from digitlab.prediction.components import Component, find_components, joined, median_height
-from digitlab.prediction.segmentation import LOWEST, NEAR, costs_of, find_digits
+from digitlab.prediction.segmentation import LOWEST, NEAR, POOR, Segmenter, costs_of
 from digitlab.prediction.signs import is_dot_of, separators, sign_of
 
 STACKED = 0.12  # the widest gap between the upper and the lower part of a digit
@@ -22,24 +23,40 @@ class Digit(NamedTuple):
 
 def find_rows(ink: np.ndarray, network: Network, is_photo: bool = True) -> list[list[Digit]]:
     """Rows of digits, from the top and from the left. Only a photo has stray marks at its edge."""
-    components = find_components(ink)
-    if is_photo:
-        components = _without_strays(components, ink.shape)
-    if not components:
-        return []
-    height = _usual(components)
-    tall = [x for x in components if x.height >= LOWEST * height]
-    if len(tall) > 4:  # what is left of a margin or a table's lines
-        tall = [x for x in tall if x.height < 2 * height or x.width > 0.2 * x.height]
-    low = [x for x in components if x.height < LOWEST * height]
-    rows = _rows(_with_stacked_joined(tall, height, network))
+    parts = find_components(ink)
+    parts = _without_strays(parts, ink.shape) if is_photo else parts
+    rows, rest = _read_rows(parts, segmenter := Segmenter(network), is_photo)
+    # What is left may be specks, or writing of a much smaller size.
+    smaller = [x for x in rest if x.height > max(4 * x.pen, 10)]
+    if len(smaller) > 1:
+        rows += [x for x in _read_rows(smaller, segmenter, is_photo)[0] if _is_number(x, network)]
+    return sorted(rows, key=lambda row: float(np.mean([x.ink.centre[0] for x in row])))
+
+
+def _read_rows(
+    parts: list[Component], segmenter: Segmenter, is_photo: bool
+) -> tuple[list[list[Digit]], list[Component]]:
+    """The rows of the usual height and more, and the low components that are far from them."""
+    if not parts:
+        return [], []
+    height = _usual(parts)
+    tall = [x for x in parts if x.height >= LOWEST * height]
+    low = [x for x in parts if x.height < LOWEST * height]
+    if len(broad := [x.height for x in tall if x.width > 0.2 * x.height]) > 3:
+        tall = [x for x in tall if x.height < 1.8 * max(broad)]  # not a margin's line
+    rows = _rows(_with_stacked_joined(tall, height, segmenter.network))
     rows = [x for x in rows if not (is_photo and len(x) == 1 and _is_blemish(x[0], tall))]
-    homes = _nearest_rows(low, rows, height)
-    read = (
-        _read_row(row, [x for x, home in zip(low, homes, strict=True) if home == i], network)
-        for i, row in enumerate(rows)
-    )
-    return [row for row in read if row]
+    homes = collections.defaultdict(list)
+    for part, home in zip(low, _nearest_rows(low, rows, height), strict=True):
+        homes[home].append(part)
+    read = [_read_row(row, homes[i], segmenter) for i, row in enumerate(rows)]
+    return [row for row in read if row], homes[-1]
+
+
+def _is_number(row: list[Digit], network: Network) -> bool:
+    inks = [x.ink for x in row]
+    has_bends = any(x.width > 0.4 * x.height for x in inks)
+    return len(row) > 1 and has_bends and bool(np.mean(costs_of(inks, network) < POOR) > 0.6)
 
 
 def _usual(parts: list[Component]) -> float:
@@ -112,7 +129,7 @@ def _rows(parts: list[Component]) -> list[list[Component]]:
         else:
             rows.append([part])
             ends = np.vstack([ends, span])
-    return sorted(rows, key=lambda row: float(np.mean([x.centre[0] for x in row])))
+    return rows
 
 
 def _nearest_rows(low: list[Component], rows: list[list[Component]], height: float) -> list[int]:
@@ -123,11 +140,11 @@ def _nearest_rows(low: list[Component], rows: list[list[Component]], height: flo
     return [owners[x.argmin()] if x.min() < NEAR * height else -1 for x in gaps]
 
 
-def _read_row(tall: list[Component], low: list[Component], network: Network) -> list[Digit]:
+def _read_row(tall: list[Component], low: list[Component], segmenter: Segmenter) -> list[Digit]:
     height = float(np.quantile([x.height for x in tall], 0.6, method="higher"))
     signs = {x: sign for x in tall + low if (sign := sign_of(x, tall, height))}
     # A long comma is told from a small 1 by its place alone.
-    segments = find_digits([x for x in tall if x not in signs] + low, [*signs], height, network)
+    segments = segmenter.digits([x for x in tall if x not in signs] + low, [*signs], height)
     texts = separators([x.ink for x in segments], signs, height)
     return [
         Digit(ink, is_doubtful or any(is_dot_of(ink, x) for x in low), text)

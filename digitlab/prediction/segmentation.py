@@ -5,6 +5,7 @@ candidate digit. The cheapest path from left to right wins. Costs are negative l
 and lengths are shares of the row's height.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -20,7 +21,9 @@ LOWEST = 0.35  # ink that is lower than this is never a digit of its own
 WIDEST = 1.7  # of a digit that is made by joins or cuts
 NEAR = 0.3  # components farther apart are never joined
 MOST_PARTS = 8  # components in a digit
-MOST_SEAMS = 300  # through one component
+MOST_SEAMS = 400  # through one component
+MOST_CANDIDATES = 20_000  # after this many, the rest of a picture goes uncut
+BEAM = 4
 SHARED = 0.09  # how far beyond a cut a digit may keep its neighbour's stroke
 CROWDED = 0.6  # cut digits with less width than this each may as well be one letter
 SEAM_ROWS = 24
@@ -56,19 +59,27 @@ def costs_of(candidates: Sequence[Component], network: Network) -> np.ndarray:
     # A network that has learnt non-digits spreads their share evenly over the classes.
     fit = np.maximum(np.ptp(scores, axis=1), np.exp(-NON_DIGIT))
     aspect = np.array([x.width / x.height for x in candidates])
-    return DIGIT - np.log(fit) * aspect.clip(1, 5) + WIDE * (aspect - 1).clip(0, 3)
+    return DIGIT - np.log(fit) * aspect.clip(1) + WIDE * (aspect - 1).clip(0)
 
 
-def find_digits(
-    row: list[Component], spare: list[Component], height: float, network: Network
-) -> list[Segment]:
-    """The digits in a row, from the left. Leaving out one of the `spare` components is free."""
-    row = sorted(row, key=lambda x: x.centre[1])
-    ends = np.maximum.accumulate([x.stop[1] for x in row])
-    starts = np.minimum.accumulate([x.start[1] for x in row[::-1]])[::-1]
-    breaks = np.flatnonzero(starts[1:] - ends[:-1] > NEAR * height) + 1
-    groups = (row[i:j] for i, j in itertools.pairwise([0, *breaks, len(row)]))
-    return [x for group in groups for x in _Lattice(group, spare, height, network).digits()]
+class Segmenter:
+    """Parts one picture's rows into digits."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.tried = network, 0
+
+    def digits(self, row: list[Component], spare: list[Component], height: float) -> list[Segment]:
+        """The digits in a row, from the left. Leaving out a `spare` component costs nothing."""
+        row = sorted(row, key=lambda x: x.centre[1])
+        ends = np.maximum.accumulate([x.stop[1] for x in row])
+        starts = np.minimum.accumulate([x.start[1] for x in row[::-1]])[::-1]
+        breaks = np.flatnonzero(starts[1:] - ends[:-1] > NEAR * height) + 1
+        segments = []
+        for i, j in itertools.pairwise([0, *breaks, len(row)]):
+            lattice = _Lattice(row[i:j], spare, height, self.network)
+            segments += lattice.segments(may_cut=self.tried < MOST_CANDIDATES)
+            self.tried += len(lattice.costs)
+        return segments
 
 
 class _Node(NamedTuple):
@@ -76,7 +87,7 @@ class _Node(NamedTuple):
 
     left: np.ndarray
     right: np.ndarray
-    cost: float = 0
+    cost: float = 0  # and more for a cut
 
 
 class _Step(NamedTuple):
@@ -99,71 +110,84 @@ class _Lattice:
         self.ink = joined(parts)
         self.owners = np.repeat(np.arange(len(parts)), [len(x.glyph) for x in parts])
         self.costs: dict[bytes, float] = {}  # of each candidate so far
+        self.gap = functools.cache(lambda i, j: parts[i].distance(parts[j]))
 
-    def digits(self) -> list[Segment]:
+    def segments(self, may_cut: bool) -> list[Segment]:
         nodes = [_Node(self.owners < i, self.owners >= i) for i in range(len(self.parts) + 1)]
-        path = self._cheapest(nodes)
-        nodes += [x for step in path if step.is_poor for x in self._cuts(step)]
-        for most_cuts in 1, 2:  # candidates between two cuts are many, and seldom needed
-            if any(step.is_poor for step in path):
-                path = self._cheapest(nodes, most_cuts)
+        path = self._search(nodes)
+        if may_cut and (cuts := [x for step in path if step.is_poor for x in self._cuts(step)]):
+            path = self._search(nodes + cuts)
         segments = []
-        blobs: list[list[_Step]] = []
-        for step in path:
-            blobs += [] if step.start.cost else [[]]
-            blobs[-1].append(step)
-        for steps in blobs:
+        starts = [i for i, step in enumerate(path) if not step.start.cost]
+        for steps in (path[i:j] for i, j in itertools.pairwise([*starts, len(path)])):
             inks = [self._ink(step.own) for step in steps]
-            is_crowded = joined(inks).width < CROWDED * len(inks) * self.height
-            is_doubtful = len(steps) > 1 and (is_crowded or any(step.is_poor for step in steps))
+            is_doubtful = len(steps) > 1 and (
+                joined(inks).width < CROWDED * len(inks) * self.height
+                or any(step.is_poor for step in steps)
+            )
             segments += [Segment(x, is_doubtful) for x in inks if x.height >= LOWEST * self.height]
         return segments
 
     def _ink(self, own: np.ndarray) -> Component:
         return Component(self.ink.glyph[own], self.ink.pen)
 
-    def _cheapest(self, nodes: list[_Node], most_cuts: int = 0) -> list[_Step]:
+    def _search(self, nodes: list[_Node]) -> list[_Step]:
+        """A beam search: steps from one cut to another are tried only after the likeliest cuts."""
         nodes = sorted(nodes, key=lambda x: np.count_nonzero(x.left) - np.count_nonzero(x.right))
-        edges = []
+        x = self.ink.glyph[:, 1]
+        firsts = np.array([x[node.right].min(initial=np.inf) for node in nodes])
+        lasts = np.array([x[node.left].max(initial=-np.inf) for node in nodes])
+        gaps = [i for i, node in enumerate(nodes) if not node.cost]
+
+        def ends(i: int) -> list[int]:
+            return (i + 1 + np.flatnonzero(lasts[i + 1 :] < firsts[i] + WIDEST * self.height)).tolist()
+
+        edges = {*itertools.pairwise(gaps)}
+        edges |= {(i, j) for i in range(len(nodes)) for j in ends(i) if not nodes[i].cost * nodes[j].cost}
+        steps: dict[tuple[int, int], _Step] = {}
+        totals = np.full(len(nodes), np.inf)
+        while True:
+            steps |= self._steps(nodes, sorted(edges - steps.keys()))
+            before, (totals, path) = totals, _cheapest(nodes, steps)
+            is_better = (totals < before) & (totals < totals[-1] - DIGIT)
+            beam = [i for i in np.argsort(totals).tolist() if is_better[i] and nodes[i].cost][:BEAM]
+            if not beam or not any(step.is_poor for step in path):
+                return path
+            edges = {(i, j) for i in beam for j in ends(i)}
+
+    def _steps(
+        self, nodes: list[_Node], edges: list[tuple[int, int]]
+    ) -> dict[tuple[int, int], _Step]:
+        found = {}
         waiting: dict[bytes, Component] = {}
-        for i, start in enumerate(nodes):
-            for j, end in enumerate(nodes[i + 1 :], i + 1):
-                if bool(start.cost) + bool(end.cost) > most_cuts:
-                    continue
-                own = start.right & end.left
-                if np.count_nonzero(~start.right & ~end.left) > 3 or not own.any():
-                    continue  # the two cuts cross
+        for i, j in edges:
+            own = nodes[i].right & nodes[j].left
+            are_crossed = np.count_nonzero(nodes[i].right | nodes[j].left) < len(own) - 3
+            if own.any() and not are_crossed:
                 if (key := np.packbits(own).tobytes()) not in self.costs:
                     self.costs[key], candidate = self._prior(own)
                     waiting |= {key: candidate} if candidate else {}
-                edges.append((i, j, own, key))
-                if np.ptp(self.ink.glyph[own, 1]) > 2.5 * self.height and not end.cost:
-                    break
+                found[i, j] = own, key
         if waiting:
             for key, cost in zip(waiting, costs_of([*waiting.values()], self.network), strict=True):
                 self.costs[key] += cost
-        best: dict[int, tuple[float, list[_Step]]] = {0: (0, [])}
-        for i, j, own, key in edges:
-            total, path = best.get(i, (np.inf, []))
-            if (total := total + self.costs[key] + nodes[j].cost) < best.get(j, (np.inf,))[0]:
-                best[j] = total, [*path, _Step(nodes[i], own, self.costs[key])]
-        return best[len(nodes) - 1][1]
+        return {(i, j): _Step(nodes[i], own, self.costs[key]) for (i, j), (own, key) in found.items()}
 
     def _prior(self, own: np.ndarray) -> tuple[float, Component | None]:
         """A candidate's cost by its shape alone, and the candidate if the network should see it."""
-        ink, parts = self._ink(own), [self.parts[i] for i in np.unique(self.owners[own])]
-        is_whole = len(parts) == 1 and len(ink.glyph) == len(parts[0].glyph)
+        ink, parts = self._ink(own), np.flatnonzero(np.bincount(self.owners[own])).tolist()
         if ink.height < LOWEST * self.height:
-            cost = 0 if parts[0] in self.spare else DROP * max(ink.size) / self.height
-            return min(cost, NON_DIGIT) if is_whole else np.inf, None
-        if (ink.width > WIDEST * self.height or len(parts) > MOST_PARTS) and not is_whole:
+            part = self.parts[parts[0]]
+            cost = 0 if part in self.spare else min(DROP * max(ink.size) / self.height, NON_DIGIT)
+            return cost if len(parts) == 1 and len(ink.glyph) == len(part.glyph) else np.inf, None
+        if len(parts) > MOST_PARTS:
             return np.inf, None
-        gaps = [min(x.distance(y) for y in parts if y is not x) for x in parts if parts[1:]]
+        gaps = [min(self.gap(i, j) for j in parts if j != i) for i in parts if parts[1:]]
         lacking = max(0.6 - ink.height / self.height, 0)
         return GAP * max(gaps, default=0) / ink.height + LOW * lacking, ink
 
     def _cuts(self, step: _Step) -> Iterator[_Node]:
-        """Nodes that cut through a doubtful candidate."""
+        """Nodes that cut through a poor candidate."""
         ink, before = self._ink(step.own), step.start.left
         if ink.height < 0.5 * self.height or not 0.4 < ink.width / ink.height < 20:
             return
@@ -172,6 +196,17 @@ class _Lattice:
                 left, right = before.copy(), ~before
                 left[step.own], right[step.own] = offsets < shared, offsets >= -shared
                 yield _Node(left, right, CUT + CROSSING * crossings + SHARING * bool(shared))
+
+
+def _cheapest(
+    nodes: list[_Node], steps: dict[tuple[int, int], _Step]
+) -> tuple[np.ndarray, list[_Step]]:
+    """The least cost of reaching each node, and the path to the last."""
+    totals, paths = [0, *[np.inf] * (len(nodes) - 1)], {0: list[_Step]()}
+    for i, j in sorted(steps):
+        if (total := totals[i] + steps[i, j].cost + nodes[j].cost) < totals[j]:
+            totals[j], paths[j] = total, [*paths[i], steps[i, j]]
+    return np.array(totals), paths[len(nodes) - 1]
 
 
 def _seams(ink: Component) -> tuple[np.ndarray, np.ndarray]:
