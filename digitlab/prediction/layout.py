@@ -83,10 +83,10 @@ def _without_strays(parts: list[Component], shape: tuple[int, ...]) -> list[Comp
 
 
 def _is_blemish(ink: Component, parts: list[Component]) -> bool:
-    """Whether a mark that is alone in its row is much smaller than the nearest digit."""
+    """Whether a mark that is alone in its row is much smaller than the digits near it."""
     others = [x for x in parts if (x.overlap(ink) < 0).any()]
-    nearest = min(others, key=lambda x: np.abs(x.centre - ink.centre).sum(), default=ink)
-    return ink.height < LONE * nearest.height
+    nearest = sorted(others, key=lambda x: np.abs(x.centre - ink.centre).sum())[:3]
+    return ink.height < LONE * max((x.height for x in nearest), default=0)
 
 
 def _is_whole(ink: Component, height: float) -> bool:

@@ -140,10 +140,14 @@ class _Lattice:
         gaps = [i for i, node in enumerate(nodes) if not node.cost]
 
         def ends(i: int) -> list[int]:
-            return (i + 1 + np.flatnonzero(lasts[i + 1 :] < firsts[i] + WIDEST * self.height)).tolist()
+            return (
+                i + 1 + np.flatnonzero(lasts[i + 1 :] < firsts[i] + WIDEST * self.height)
+            ).tolist()
 
         edges = {*itertools.pairwise(gaps)}
-        edges |= {(i, j) for i in range(len(nodes)) for j in ends(i) if not nodes[i].cost * nodes[j].cost}
+        edges |= {
+            (i, j) for i in range(len(nodes)) for j in ends(i) if not nodes[i].cost * nodes[j].cost
+        }
         steps: dict[tuple[int, int], _Step] = {}
         totals = np.full(len(nodes), np.inf)
         while True:
@@ -171,7 +175,9 @@ class _Lattice:
         if waiting:
             for key, cost in zip(waiting, costs_of([*waiting.values()], self.network), strict=True):
                 self.costs[key] += cost
-        return {(i, j): _Step(nodes[i], own, self.costs[key]) for (i, j), (own, key) in found.items()}
+        return {
+            (i, j): _Step(nodes[i], own, self.costs[key]) for (i, j), (own, key) in found.items()
+        }
 
     def _prior(self, own: np.ndarray) -> tuple[float, Component | None]:
         """A candidate's cost by its shape alone, and the candidate if the network should see it."""

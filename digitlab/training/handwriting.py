@@ -129,7 +129,7 @@ class Handwriting:
         wide, slant, turn, waist, taper, bow = draws
         x = x * np.exp(0.2 * wide + 0.25 * taper * y) + 0.12 * bow * y**2
         y = y + 0.2 * waist * y**2
-        y, x = y + 0.07 * turn * x, x - (0.05 + 0.16 * slant) * y
+        y, x = y + 0.07 * turn * x, x - (0.08 + 0.19 * slant) * y
         y -= np.nanmin(y, 1, keepdims=True)
         height = np.maximum(np.nanmax(y, 1, keepdims=True), 0.1)
         return np.stack([y / height, x / height, swell], axis=2)
