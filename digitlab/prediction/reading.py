@@ -15,6 +15,7 @@ from digitlab.data.readers.folders import is_sample
 from digitlab.errors import DigitlabError
 from digitlab.model.network import Network
 from digitlab.prediction.pictures import Box, Found, digits_in
+from digitlab.prediction.scoring import fast_scores
 from digitlab.prediction.sources import as_array, as_picture, pages_of
 from digitlab.prediction.tables import files_in, on_models_scale, read_rows
 from digitlab.tracking.loading import load_network
@@ -26,6 +27,8 @@ ADVICE = (
     "This model can't tell digits from other marks. For handwriting, run "
     "`digitlab train experiments/handwriting.toml --register`."
 )
+PICTURE_BYTES = 20_000  # each picture takes as long as this many more bytes would
+SHARED_WORK = 30_000_000  # bytes of pictures from which several processes pay off
 SURE = 0.9  # the least calibrated confidence of a reading that is not marked unsure
 SURE_SCORE = 0.55  # and its least raw output, which is low for a non-digit whatever the calibration
 
@@ -146,18 +149,39 @@ def _sources(given: Any) -> list[Any]:
     return [items] if items and isinstance(items[0], list | tuple | int | float) else items
 
 
-def _read_path(path: Path, network: Network, options: Options) -> Iterator[Reading]:
+def _read_path(path: Path, network: Network, options: Options) -> list[Reading]:
     try:
-        for file, name in files_in(path):
-            try:
-                yield from _read_file(file, name, network, options)
-            except (DigitlabError, OSError) as error:
-                problem = str(error).replace(str(file), name)
-                yield Reading(
-                    name, problem=problem if file.name in problem else f"{name}: {problem}"
-                )
+        # An archive's files exist only while they are listed.
+        if not path.is_dir():
+            return _read_files(files_in(path), network, options)
+        files = list(files_in(path))
+        work = sum(x.stat().st_size + PICTURE_BYTES for x, _ in files if x.exists())
     except (DigitlabError, OSError) as error:
-        yield Reading(str(path), problem=str(error))
+        return [Reading(str(path), problem=str(error))]
+    if work < SHARED_WORK or not all(is_sample(x) for x, _ in files):
+        return _read_files(files, network, options)
+    from joblib import Parallel, cpu_count, delayed
+
+    size = len(files) // 64 + 1
+    jobs = (
+        delayed(_read_files)(files[i : i + size], network, options)
+        for i in range(0, len(files), size)
+    )
+    return [x for part in Parallel(min(cpu_count(), 8))(jobs) for x in part]
+
+
+def _read_files(
+    files: Iterable[tuple[Path, str]], network: Network, options: Options
+) -> list[Reading]:
+    readings = []
+    for file, name in files:
+        try:
+            readings += _read_file(file, name, network, options)
+        except (DigitlabError, OSError) as error:
+            problem = str(error).replace(str(file), name)
+            named = problem if file.name in problem else f"{name}: {problem}"
+            readings.append(Reading(name, problem=named))
+    return readings
 
 
 def _read_file(path: Path, name: str, network: Network, options: Options) -> list[Reading]:
@@ -197,7 +221,7 @@ def _read_table(
 
 def _classified(pixels: np.ndarray, network: Network) -> Iterator[dict[str, Any]]:
     """For each image, the fields of its `Reading` that the network decides."""
-    outputs, classes = network.scores(pixels), network.classes
+    outputs, classes = fast_scores(network, pixels), network.classes
     scores = network.probabilities(outputs)
     ranks = np.argsort(-scores, axis=1, kind="stable")[:, :2]
     best = np.take_along_axis(scores, ranks, axis=1)
