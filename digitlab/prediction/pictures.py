@@ -51,9 +51,8 @@ def digits_in_ink(ink: np.ndarray, network: Network, box: Box, is_photo: bool) -
     for row, digits in enumerate(find_rows(ink, network, is_photo), 1):
         for i, pixels in enumerate(raw_pixels([x.ink for x in digits], network)):
             own, is_doubtful, separator = digits[i]
-            ends = (np.clip([own.start, own.stop], 0, ink.shape) / ink.shape)[
-                :, ::-1
-            ] * size + corner
+            ends = np.clip([own.start - own.pen / 2, own.stop + own.pen / 2], 0, ink.shape)
+            ends = (ends / ink.shape)[:, ::-1] * size + corner
             (left, top), (right, bottom) = ends.round().astype(int).tolist()
             is_doubtful |= own.width > FLATTEST * own.height
             place = left, top, max(right, left + 1), max(bottom, top + 1)
