@@ -31,11 +31,15 @@ def create_app(workspace: Workspace) -> FastAPI:
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
     # By location, since a URI passes to another model when its own is deleted.
     network_at = functools.lru_cache(8)(functools.partial(load_model, workspace))
+    locations: dict[str, str] = {}
 
-    def read(content: bytes, uri: str, is_drawn: bool) -> dict[str, Any]:
-        if not (version := next((x for x in list_versions(workspace) if x.uri == uri), None)):
+    def read(content: bytes, uri: str, is_drawn: bool, is_mid_stroke: bool) -> dict[str, Any]:
+        nonlocal locations
+        if not (is_mid_stroke and uri in locations):  # the registry is too slow for a moving pen
+            locations = {x.uri: x.location for x in list_versions(workspace)}
+        if not (location := locations.get(uri)):
             raise DigitlabError(f"{uri} is no longer registered: reload the page")
-        network = network_at(version.location)
+        network = network_at(location)
         if not is_drawn:
             picture = open_picture(io.BytesIO(content), "The file")
             found, size = digits_in(picture, network), picture.size
@@ -73,13 +77,15 @@ def create_app(workspace: Workspace) -> FastAPI:
         ]
 
     @app.post("/read")
-    async def upload(request: Request, model: str, drawn: bool = False) -> JSONResponse:
+    async def upload(
+        request: Request, model: str, drawn: bool = False, moving: bool = False
+    ) -> JSONResponse:
         content = bytearray()
         async for chunk in request.stream():
             content += chunk
             if len(content) > LARGEST_UPLOAD:
                 limit = LARGEST_UPLOAD // 10**6
                 raise DigitlabError(f"The file is too large: the limit is {limit} MB")
-        return JSONResponse(await run_in_threadpool(read, bytes(content), model, drawn))
+        return JSONResponse(await run_in_threadpool(read, bytes(content), model, drawn, moving))
 
     return app

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
@@ -71,7 +73,7 @@ def test_a_table_on_a_sheet_on_a_desk(network):
     desk.paste(turned := sheet.rotate(4, Image.BICUBIC, expand=True), (200, 150), turned)
     readings = predict(desk, network)
     assert text(readings) == "2741 / 5072 / 4150"
-    assert readings[0].box == pytest.approx((255, 232, 300, 295), abs=12)
+    assert readings[0].box == pytest.approx((263, 232, 309, 295), abs=8)
 
 
 def test_an_a4_page_loses_no_digit(network, mnist):
@@ -164,3 +166,25 @@ def test_labelled_pictures_for_training(network, tmp_path):
     assert labels.tolist() == network.predict(pixels).tolist() == [4, 7]
     for note, phrase in zip(notes, ["2 digits", "blank", "label"], strict=True):
         assert phrase in note
+
+
+def test_small_writing_beside_large_is_kept(network):
+    picture = write("27", (1200, 800), 300, 14, (50, 30))
+    both = write("4052", height=50, pen=4, at=(60, 600), paper=picture, pitch=55)
+    assert text(predict(both, network)) == "27 / 4052"
+
+
+def test_word_labels_do_not_run_together(network):
+    words = replace(network, classes=tuple(f"no{x}" for x in network.classes))
+    assert text(predict(write("42", (700, 400)), words)) == "no4 no2"
+
+
+def test_large_inputs_are_read_as_small_ones_are(network, mnist, tmp_path, monkeypatch):
+    for i, pixels in enumerate(rows := mnist.test.pixels[:5]):
+        number([pixels]).save(tmp_path / f"{i}.png")
+    plain = predict([tmp_path, rows], network)
+    monkeypatch.setattr("digitlab.prediction.reading.SHARED_WORK", 0)
+    monkeypatch.setattr("digitlab.prediction.scoring.MANY", 2)
+    for one, other in zip(plain, predict([tmp_path, rows], network), strict=True):
+        assert (one.file, one.box) == (other.file, other.box)
+        np.testing.assert_allclose(one.scores, other.scores, atol=1e-5)
