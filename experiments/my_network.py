@@ -32,7 +32,10 @@ class Trainer(reference.Trainer):
     def update(
         self, parameter: np.ndarray, gradient: np.ndarray, past: Memory, rate: float
     ) -> None:
-        """Move one array of weights or biases, in place. `past` is yours to keep notes in."""
+        """Move one array of weights or biases, in place.
+
+        `past` has this array's `steps`, and two arrays for you to fill: `velocity` and `square`.
+        """
         super().update(parameter, gradient, past, rate)  # at its plainest: -= rate * gradient
 
 

@@ -98,6 +98,7 @@ def test_a_joint_search_prunes_and_repeats_its_finalists(workspace, digits):
 def test_a_timeout_ends_the_tuning_but_not_the_finals(workspace, digits):
     report = replace(SMALL_STUDY, trials=10_000).run(digits, timeout=0.01, workers=1)
     assert len(report.ranking.trials) < 10
+    assert any("The timeout ended tuning" in sentence for sentence in report.cautions)
     assert [len(setting.runs) >= 3 for setting in report.ranking.settings] == [True] * 3
 
 

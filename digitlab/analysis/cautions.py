@@ -27,6 +27,12 @@ def _incomplete(ranking: Ranking) -> Iterator[str]:
         )
     elif any(len(x.repeats) < ranking.outline.seeds * x.folds for x in ranking.settings):
         yield "Some finalists lack seeds, whose runs were deleted or failed: run the script again."
+    yield from ranking.outline.remarks
+    if ranking.study.timed_out:
+        yield (
+            f"The timeout ended tuning after {len(ranking.trials)} trials, so a gap may be due to "
+            "poor tuning: run the script again without it."
+        )
     if ranking.lost_groups:
         yield f"Every tuning trial diverged with {listing(sorted(ranking.lost_groups))}."
     causes = Counter(run.cause for run in ranking.runs if run.ending == "failed")

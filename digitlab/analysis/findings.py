@@ -8,7 +8,16 @@ import numpy as np
 from digitlab.analysis.ranking import AS_GOOD, Finalist, Ranking, gaps_to_best
 from digitlab.analysis.records import number
 from digitlab.analysis.statistics import Verdict, late_rise, sampling_error
-from digitlab.analysis.wording import listing, name_of, names_of, percent, points, verdict
+from digitlab.analysis.wording import (
+    brief,
+    listing,
+    name_of,
+    names_of,
+    percent,
+    points,
+    seconds,
+    verdict,
+)
 
 LONG_TRAINING = 20  # epochs; a shorter curve says little about when to stop
 COLLAPSE = 0.75  # of the best rate's accuracy; below it, learning has collapsed
@@ -59,7 +68,7 @@ def _headline(ranking: Ranking) -> Iterator[str]:
     elif len({(x.parameters, x.config.epochs) for x in as_good}) > 1:
         reason = f"the smallest that is {within}"
     else:
-        reason = f"none of those {within} is smaller"
+        reason = "it has the highest mean, and the others are no cheaper"
     yield f"{result} We recommend {_name(ranking, pick)}: {reason}."
     yield f"With {_name(ranking, pick)} it is {_accuracy(pick)}."
 
@@ -223,9 +232,9 @@ def overfitting(loss: np.ndarray, accuracy: np.ndarray, tests: int = 1) -> str:
 
 def _speed(ranking: Ranking) -> Iterator[str]:
     if ranking.varied == ["backend"] and len(ranking.settings) > 1:
-        by_time = sorted((x.train_seconds, x.config.backend) for x in ranking.settings)
+        by_time = sorted((x.train_seconds, brief(x.config, "backend")) for x in ranking.settings)
         times = (
-            f"{time:.1f} s with {name} ({time / by_time[0][0]:.1f}x)" for time, name in by_time
+            f"{seconds(time)} s with {name} ({time / by_time[0][0]:.1f}x)" for time, name in by_time
         )
         yield f"Training takes {listing(times)}."
 

@@ -107,13 +107,13 @@ class Finalist:
         return table.reshape(len(self.by_seed), self.folds, -1).mean(axis=1)
 
 
-def ranked(finalists: Iterable[Finalist]) -> list[Finalist]:
+def ranked(finalists: Iterable[Finalist], images: int) -> list[Finalist]:
     """Those that trained, best first. One that diverged on any seed can't be relied on."""
     found = sorted(
         (x for x in finalists if x.runs),
         key=lambda x: (bool(x.diverged), -round(x.scores.mean(), 12), x.parameters, x.label),
     )
-    accuracies = estimates([x.scores for x in found]) if found else []
+    accuracies = estimates([x.scores for x in found], images) if found else []
     for finalist, accuracy in zip(found, accuracies, strict=True):
         finalist.accuracy = accuracy
     return found
@@ -135,7 +135,7 @@ class Ranking:
         self.runs = distinct(run for run in runs if run.role)
         self.trials = [run for run in self.runs if run.phase == "tune"]
         finalists = self._finalists()
-        self.settings = ranked(finalists)
+        self.settings = ranked(finalists, study.outline.validation_images)
         self.diverged = [x for x in finalists if x.diverged and not x.runs]
 
     @property

@@ -142,6 +142,7 @@ class Outline:
     folds: int | None = None
     sampler: str = "TPESampler"
     pruner: str = ""
+    remarks: list[str] = field(default_factory=list)  # on its backends
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,7 @@ class StoredStudy:
     finished: bool
     former_finalists: frozenset[str] = frozenset()  # setting ids, replaced after more trials
     behaviour: list[list[float]] | None = None  # what its code computed on a small probe
+    timed_out: bool = False  # tuning was cut short
     test_opened: str | None = None  # the date on which a report first showed test accuracy
 
 

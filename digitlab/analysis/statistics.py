@@ -50,10 +50,11 @@ class Gap:
     verdict: Verdict
 
 
-def estimates(scores: Sequence[np.ndarray]) -> list[Estimate]:
+def estimates(scores: Sequence[np.ndarray], images: float = np.inf) -> list[Estimate]:
     """Student's t interval for each setting's mean, with the variance pooled where it can be."""
     found = []
     for x, variance, freedom in zip(scores, *pooled_variances(scores), strict=True):
+        variance = max(variance, 1 / (12 * images**2))  # whole counts can tie by chance
         margin = _critical(freedom, ALPHA / 2) * (variance / len(x)) ** 0.5 if freedom else None
         extremes = float(x.min()), float(x.max())
         found.append(Estimate(float(x.mean()), margin and float(margin), len(x), *extremes))
@@ -90,22 +91,33 @@ def compare_with_best(
     means = np.array([x.scores.mean() for x in samples])
     behind = means - means[:, None]  # [i, j]: how far i is below j
     error, freedom = _standard_errors(samples, images, folds)
-    others = ~np.eye(len(samples), dtype=bool)
+    # An erratic setting has an interval wide enough to hide any loss. That is no tie.
+    always_behind = np.array(
+        [
+            means[0] - x.scores.max()
+            > max(tolerance, _chance_gap(x.scores.max(), images, len(means)))
+            for x in samples
+        ]
+    )
 
-    def bounds(side: int, comparisons: int) -> np.ndarray:
+    def bounds(side: int, comparisons: int, rivals: np.ndarray) -> np.ndarray:
         reach = _critical(freedom, ALPHA / LOOKS / max(comparisons, 1)) * error
+        others = rivals & ~np.eye(len(samples), dtype=bool)
         return np.max(behind + side * reach, axis=1, where=others, initial=-np.inf)
 
     # Holm's steps: any of the settings still standing could have come first, so every pair of
     # them counts. Each one that is shown to be worse leaves fewer pairs.
     standing = len(samples)
     while True:
-        low = bounds(-1, standing * (standing - 1))
+        low = bounds(-1, standing * (standing - 1), ~always_behind)
         if (left := max(int(np.sum(~(low > 0))), 2)) >= standing:
             break
         standing = left
-    # Hsu's bound: to be equivalent is to be close to every other, so each setting counts once.
-    high = bounds(+1, max(int(np.sum(~(low > tolerance))) - 1, 2))
+    # Hsu's bound: to be equivalent is to be close to all that may be best, so each counts once.
+    may_be_best = ~(low > 0) & ~always_behind
+    high = np.minimum(
+        bounds(+1, max(int(np.sum(~(low > tolerance))) - 1, 2), may_be_best), 1 - means
+    )
     gaps = [Gap(0, None, None, Verdict.BEST)]
     for i, sample in enumerate(samples[1:], 1):
         interval = (float(low[i]), float(high[i])) if freedom[i, 0] else (None, None)
@@ -116,8 +128,7 @@ def compare_with_best(
             verdict = Verdict.EQUIVALENT
         elif low[i] > 0:
             verdict = Verdict.WORSE
-        elif each.min() > max(tolerance, _chance_gap(sample.scores.max(), images, len(samples))):
-            # An erratic setting has an interval wide enough to hide any loss. That is no tie.
+        elif always_behind[i]:
             verdict, interval = Verdict.WORSE_ON_EVERY_SEED, (each.min(), each.max())
         else:
             verdict = Verdict.OPEN
@@ -205,5 +216,4 @@ def _identical(one: Sample, other: Sample) -> bool:
     """The same images right on every seed. Equal means alone may be chance."""
     if one.correct is None or other.correct is None:
         return False
-    seeds = min(len(one.scores), len(other.scores))
-    return np.array_equal(one.correct[:seeds], other.correct[:seeds])
+    return np.array_equal(one.correct, other.correct)

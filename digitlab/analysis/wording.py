@@ -1,10 +1,12 @@
 """Figures and settings as the report and the terminal both show them."""
 
 from collections.abc import Iterable
+from pathlib import PurePath
 
 from digitlab.analysis.ranking import Finalist, Ranking
 from digitlab.analysis.records import shown
-from digitlab.analysis.statistics import Estimate, Gap
+from digitlab.analysis.statistics import Estimate, Gap, Verdict
+from digitlab.model.config import OWN_FILE, Config
 
 WIDEST_MARGIN = 0.1
 
@@ -26,7 +28,12 @@ def percent(value: Estimate) -> str:
 def points(gap: Gap) -> str:
     if gap.low is None or gap.high is None or gap.low == gap.high:
         return f"{100 * gap.mean:.2f}"
-    return f"{100 * gap.mean:.2f} ({100 * gap.low:.2f} to {100 * gap.high:.2f})"
+    kind = "seeds " * (gap.verdict == Verdict.WORSE_ON_EVERY_SEED)
+    return f"{100 * gap.mean:.2f} ({kind}{100 * gap.low:.2f} to {100 * gap.high:.2f})"
+
+
+def seconds(value: float) -> str:
+    return f"{value:.1f}" if value >= 1 else f"{value:.2g}"
 
 
 def listing(items: Iterable[str], most: int = 6) -> str:
@@ -34,6 +41,18 @@ def listing(items: Iterable[str], most: int = 6) -> str:
     if len(names) > most:
         first, last = names[: most - 1], f"{len(names) - most + 1} more"
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def brief(config: Config, name: str) -> str:
+    """A field for a reader: a sampler's long fractions are cut, and a file goes by its name."""
+    text = shown(config, name)
+    if name == "backend" and (own := OWN_FILE.fullmatch(text)):
+        return PurePath(own[1]).name
+    return (
+        f"{float(text):.5g}"
+        if isinstance(getattr(config, name), float) and len(text) > 12
+        else text
+    )
 
 
 def name_of(finalist: Finalist, names: Iterable[str]) -> str:
@@ -45,12 +64,12 @@ def name_of(finalist: Finalist, names: Iterable[str]) -> str:
         "epochs": "{} epochs",
         "backend": "the {} backend",
         "deskew": "deskewing" if config.deskew else "no deskewing",
-        "train_size": "{} training images".replace(
-            "{}", "all" if shown(config, "train_size") == "none" else "{}"
-        ),
+        "train_size": "{} training images" if config.train_size else "all training images",
+        "bias": "biases" if config.bias else "no biases",
+        "optimizer": "the {} optimiser",
     }
     return ", ".join(
-        phrases.get(name, name.replace("_", " ") + " {}").format(shown(config, name))
+        phrases.get(name, name.replace("_", " ") + " {}").format(brief(config, name))
         for name in names
     )
 
@@ -74,12 +93,12 @@ def leaderboard(ranking: Ranking) -> Table:
     rows = []
     for x in ranking.settings + ranking.diverged:
         gap = ranking.gaps.get(x)
-        row = [shown(x.config, name) for name in naming]
+        row = [brief(x.config, name) for name in naming]
         row += [percent(x.accuracy) if x.runs else "", verdict(ranking, x)]
         row += [points(gap) if gap and x is not ranking.best else ""]
         row += [", ".join(x.rules)] * has_rules + [f"{x.parameters:,}"]
-        row += [shown(x.config, name) for name in others]
-        rows.append([*row, str(len(x.by_seed)), f"{x.train_seconds:.1f}" if x.runs else ""])
+        row += [brief(x.config, name) for name in others]
+        rows.append([*row, str(len(x.by_seed)), seconds(x.train_seconds) if x.runs else ""])
     return [name.replace("_", " ") for name in header], rows
 
 

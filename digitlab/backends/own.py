@@ -4,13 +4,16 @@ Such a backend is pinned as "path.py@digest" before it trains. An edit therefore
 backend, which mixes with no earlier run, and a study goes on with the text that it started with.
 """
 
+import difflib
 import functools
 import hashlib
 import importlib.util
 import linecache
 import sys
+import traceback
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,7 @@ from digitlab.errors import DigitlabError
 from digitlab.model.activations import Curve, function_of
 from digitlab.model.config import OWN_FILE
 from digitlab.model.network import Network
+from digitlab.model.optimizers import Memory
 
 SOURCES: dict[str, str] = {}  # the text of each pinned backend; a study sends it to its workers
 
@@ -62,7 +66,26 @@ def _load(backend: str) -> type[reference.Trainer]:
     trainer: Any = getattr(module, "Trainer", None)
     if not (isinstance(trainer, type) and issubclass(trainer, reference.Trainer)):
         raise DigitlabError(f"{backend[:-9]} needs a `class Trainer(reference.Trainer)`")
+    for name in vars(trainer).keys() - dir(reference.Trainer):
+        if meant := difflib.get_close_matches(name, dir(reference.Trainer), 1, 0.85):
+            raise DigitlabError(f"{backend[:-9]} has a method {name}: did you mean {meant[0]}?")
     return type("Trainer", (_Tabulated, trainer), {})
+
+
+@contextmanager
+def _located(backend: str) -> Iterator[None]:
+    """Name the line of the user's file at which an error arose."""
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [x.lineno for x in frames if x.filename.startswith(backend)]
+        if isinstance(error, DigitlabError) or not lines:
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        raise DigitlabError(
+            f"{backend.partition('.py@')[0]}.py, line {lines[-1]}: {cause}"
+        ) from error
 
 
 class _Tabulated(reference.Trainer):
@@ -70,7 +93,19 @@ class _Tabulated(reference.Trainer):
 
     def train(self, inputs: np.ndarray, labels: np.ndarray, rate: float) -> float:
         self.examples = inputs[:32].copy()
-        return super().train(inputs, labels, rate)
+        with _located(self.config.backend):
+            return super().train(inputs, labels, rate)
+
+    def update(
+        self, parameter: np.ndarray, gradient: np.ndarray, past: Memory, rate: float
+    ) -> None:
+        is_watched = past.steps == 1 and parameter is self.parameters[-2] and rate > 1e-6
+        before = parameter.copy() if is_watched and gradient.any() else None
+        super().update(parameter, gradient, past, rate)
+        if before is not None and np.array_equal(before, parameter):
+            raise DigitlabError(
+                f"`update` in {self.config.backend} changes no weight: write `parameter -= ...`"
+            )
 
     def network(self) -> Network:
         network, curve = super().network(), Curve.of(self.activation)

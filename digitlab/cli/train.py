@@ -46,17 +46,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from digitlab.training.gradients import gradient_fault
     from digitlab.training.loop import check_trainable, train_evaluate
 
     config, dataset, start = _what_to_train(args)
-    backend: Any = check_trainable(config, dataset)
-    if OWN_FILE.fullmatch(config.backend):
-        from digitlab.training.gradients import check_gradients
-
-        try:
-            check_gradients(backend, config)
-        except DigitlabError as error:  # a rule may leave the gradient on purpose
-            say(f"warning: {error}")
+    check_trainable(config, dataset)
+    if fault := gradient_fault(config):
+        say(f"Warning: {fault}")
 
     from digitlab.tracking.single import SingleRuns
     from digitlab.tracking.workspace import Workspace
@@ -69,11 +65,12 @@ def run(args: argparse.Namespace) -> None:
     if result.cause:
         if args.json:
             print_json(facts)
+        other = ", or check your `update`" if OWN_FILE.fullmatch(config.backend) else ""
         raise DigitlabError(
-            f"run {stored.id} {result.cause}: lower the learning rate from {config.rate:g}"
+            f"run {stored.id} {result.cause}: lower the learning rate from {config.rate:g}{other}"
         )
 
-    changes = _before_and_after(args.start_from, result, dataset) if start else []
+    changes = _before_and_after(args, result, dataset) if start else []
     overlap = dataset.test_overlap if result.test_metrics else None
     if not args.json:
         _show_result(result, overlap, changes)
@@ -105,8 +102,11 @@ def _what_to_train(args: argparse.Namespace) -> tuple[Config, "Dataset", "Networ
         return config, dataset_for(start, data), start
 
 
-def _before_and_after(model: str, result: "Result", dataset: "Dataset") -> list[dict[str, Any]]:
+def _before_and_after(
+    args: argparse.Namespace, result: "Result", dataset: "Dataset"
+) -> list[dict[str, Any]]:
     """A fine-tuned model beside its start, on held-out images of the new and the original data."""
+    from digitlab.prediction.finetuning import is_picture_folder
     from digitlab.tracking.loading import run_of
     from digitlab.tracking.origin import reload_data
     from digitlab.tracking.workspace import Workspace
@@ -114,11 +114,13 @@ def _before_and_after(model: str, result: "Result", dataset: "Dataset") -> list[
     assert result.start_from
     new = dataset.with_classes(result.network.classes)
     parts = {f"{new.name}, validation": new.validation} if result.config.hold_out else {}
-    if new.test and new.source is None:  # one's own pictures are too few to keep any sealed
+    if new.test and (args.test or is_picture_folder(args.data)):  # one's own are too few to seal
         parts[f"{new.name}, test"] = new.test
     with suppress(DigitlabError):  # a bare file does not say what it learnt from
-        old = reload_data(Workspace(), run_of(model).origin).with_classes(new.classes)
-        parts.setdefault(f"{old.name}, validation", old.validation)
+        origin = run_of(args.start_from)
+        old = reload_data(Workspace(), origin.origin).with_classes(new.classes)
+        part = "validation" if origin.config.hold_out else "among its training images"
+        parts.setdefault(f"{old.name}, {part}", old.validation)
     networks = {"before": result.start_from, "after": result.network}
     return [
         {"data": name, "images": len(part)}
@@ -175,4 +177,4 @@ def _show_result(result: "Result", overlap: int | None, changes: list[dict[str, 
         rows = [
             [x["data"], x["images"], f"{x['before']:.2%}", f"{x['after']:.2%}"] for x in changes
         ]
-        print_table(["held-out images", "count", "before", "after"], rows)
+        print_table(["images", "count", "before", "after"], rows)

@@ -228,7 +228,8 @@ def _explain(error: Any) -> str:
         return str(error["ctx"]["error"])
     name = error["loc"][0]
     if error["type"] == "extra_forbidden":
-        nearest = difflib.get_close_matches(name, Config.model_fields, n=1, cutoff=0)[0]
+        alike = "seed" if name == "random_state" else name  # scikit-learn's word for it
+        nearest = difflib.get_close_matches(alike, Config.model_fields, n=1, cutoff=0)[0]
         return f"there is no setting {name!r}: did you mean {nearest!r}?"
     remedy = error["msg"].replace("Input should", "it should").replace("Field required", "give two")
     return f"{name} can't be {error['input']!r}: {remedy.removeprefix('Value error, ')}"

@@ -1,6 +1,7 @@
 """The look that all figures share. No pyplot, so a notebook's own plots are left alone."""
 
 import functools
+import io
 import re
 import warnings
 from collections.abc import Iterator
@@ -53,8 +54,16 @@ def styled() -> Iterator[None]:
         yield
 
 
+class NotebookFigure(Figure):
+    def _repr_png_(self) -> bytes:
+        """So that a notebook shows it, whether or not pyplot has been used."""
+        with styled():
+            self.savefig(picture := io.BytesIO(), format="png", dpi=90)
+        return picture.getvalue()
+
+
 def new_figure(width: float = 8, height: float = 4.2) -> Figure:
-    return Figure((width, height), dpi=130, layout="constrained")
+    return NotebookFigure((width, height), dpi=130, layout="constrained")
 
 
 def save(figure: Figure, path: Path) -> None:

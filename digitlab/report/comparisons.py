@@ -59,7 +59,7 @@ def pareto(ranking: Ranking) -> Figure:
 def curves(ranking: Ranking) -> Figure:
     by_size = sorted(ranking.settings, key=lambda setting: setting.parameters)
     chosen = [ranking.best, by_size[0], by_size[len(by_size) // 2], by_size[-1]]
-    if "learning_rate" in ranking.varied:
+    if "learning_rate" in ranking.varied or len(by_size) <= 4:
         chosen = ranking.settings[:4]
     left, right = (figure := new_figure(8, 4.6)).subplots(1, 2)
     for setting, colour in zip(dict.fromkeys(chosen), COLOURS, strict=False):

@@ -85,13 +85,13 @@ def _of_winner(workspace: Workspace, run: Run) -> Iterator[Panel]:
             "confusion",
             "pair",
             classes.confusion_matrix(evaluation["confusion"], network.classes),
-            "Confusion matrix on the validation images. Mistakes are shaded.",
+            "Confusion matrix of the best run, on the validation images. Mistakes are shaded.",
         )
         yield Panel(
             "classes",
             "pair",
             classes.class_accuracy(evaluation["confusion"], network.classes),
-            "Accuracy for each class, with Wilson's 95% interval.",
+            "That run's accuracy for each class, with Wilson's 95% interval.",
         )
         if (ranks := evaluation.get("wrong_ranks")) is not None:
             yield Panel(

@@ -3,6 +3,7 @@
 import io
 import re
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -19,13 +20,17 @@ LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " "} | {x: f"\\{x}" for x in
 
 
 def export(
-    folder: Path, figures: dict[str, Figure], tables: dict[str, Table], texts: dict[str, list[str]]
+    folder: Path,
+    figures: dict[str, Figure],
+    tables: dict[str, Table],
+    records: dict[str, list[dict[str, Any]]],
+    texts: dict[str, list[str]],
 ) -> list[Path]:
     files: dict[str, str | Figure] = {}
     for name, figure in figures.items():
         files |= {f"{name}.{kind}": figure for kind in ("svg", "pdf", "png")}
     for name, table in tables.items():
-        files[f"{name}.csv"] = as_csv(table)
+        files[f"{name}.csv"] = as_csv(records[name])
         files[f"{name}.md"], files[f"{name}.tex"] = as_markdown(table), as_latex(table)
     for name, paragraphs in texts.items():
         files[f"{name}.md"] = "\n\n".join(map(_markdown, paragraphs)) + "\n"
@@ -45,8 +50,9 @@ def export(
     return [folder / name for name in files]
 
 
-def as_csv(table: Table) -> str:
-    write_csv(text := io.StringIO(), *table)
+def as_csv(records: list[dict[str, Any]]) -> str:
+    """Plain numbers, which a spreadsheet can compute with."""
+    write_csv(text := io.StringIO(), list(records[0]), (list(x.values()) for x in records))
     return text.getvalue()
 
 

@@ -42,15 +42,18 @@ class Report:
     findings: list[str]
     cautions: list[str]
     path: Path
-    figures: dict[str, Figure] = field(repr=False)
+    panels: list[Panel] = field(repr=False)
     test: TestResults | None = field(default=None, repr=False)
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        return {panel.name: panel.figure for panel in self.panels}
 
     def table(self) -> "pd.DataFrame":
         """A row for each finalist, best first."""
         import pandas as pd
 
-        finalists = self.ranking.settings + self.ranking.diverged
-        return pd.DataFrame([summary(self.ranking, finalist) for finalist in finalists])
+        return pd.DataFrame(self._records["leaderboard"])
 
     def runs(self) -> "pd.DataFrame":
         """A row for each training, with its settings and its results."""
@@ -75,14 +78,31 @@ class Report:
         test = {"test": self.test.table()} if self.test else {}
         return {"leaderboard": leaderboard(self.ranking), **test}
 
+    @property
+    def _records(self) -> dict[str, list[dict[str, Any]]]:
+        """The same tables as plain values."""
+        finalists = self.ranking.settings + self.ranking.diverged
+        found: dict[str, Any] = {"leaderboard": [summary(self.ranking, x) for x in finalists]}
+        if self.test:
+            found["test"] = [
+                {
+                    "setting": x["setting"],
+                    "test_accuracy": x["test_accuracy"],
+                    **x["class_accuracy"],
+                }
+                for x in self.test.records()
+            ]
+        return found
+
     @cached_property
     def method(self) -> list[str]:
         return method(self.ranking)
 
     def export(self, folder: str | Path) -> list[Path]:
         """Write each figure and table in the formats that documents take, and the text."""
-        texts = {"findings": self.findings + self.cautions, "method": self.method}
-        return handout.export(Path(folder), self.figures, self.tables, texts)
+        texts = {"findings": self.findings, "cautions": self.cautions, "method": self.method}
+        texts["captions"] = [f"{panel.name}: {panel.caption}" for panel in self.panels]
+        return handout.export(Path(folder), self.figures, self.tables, self._records, texts)
 
     def _repr_html_(self) -> str:
         """In a frame, so that the page's style leaves the notebook's alone."""
@@ -110,26 +130,26 @@ def write_report(
     path = workspace.study_folder(study.name) / "report.html"
     answer, warnings = findings(ranking), cautions(ranking) + (test.cautions() if test else [])
     panels = draw_figures(workspace, ranking)
-    report = Report(ranking, answer, warnings, path, {x.name: x.figure for x in panels}, test)
+    report = Report(ranking, answer, warnings, path, panels, test)
     with tempfile.TemporaryDirectory() as temporary:
         folder, pictures = Path(temporary), {}
         for name, figure in report.figures.items():
             save(figure, picture := folder / f"{name}.png")
             pictures[name] = base64.b64encode(picture.read_bytes()).decode()
-        page = _render(report, panels, pictures).encode()
+        page = _render(report, pictures).encode()
         with atomic_write(path) as file:
             file.write(page)
         (folder / path.name).write_bytes(page)
-        for name, table in report.tables.items():
-            (folder / f"{name}.csv").write_text(handout.as_csv(table), "utf-8")
+        for name, records in report._records.items():
+            (folder / f"{name}.csv").write_text(handout.as_csv(records), "utf-8")
         best = {"best_mean_validation_accuracy": ranking.best.accuracy.mean}
         publish(workspace, study, folder, answer + warnings, best)
     return report
 
 
-def _render(report: Report, panels: list[Panel], pictures: dict[str, str]) -> str:
+def _render(report: Report, pictures: dict[str, str]) -> str:
     sections = defaultdict(list)
-    for panel in panels:
+    for panel in report.panels:
         sections[panel.section].append(panel)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, ""), autoescape=True, undefined=jinja2.StrictUndefined

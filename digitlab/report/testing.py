@@ -1,6 +1,7 @@
 """A study's finalists on the test images, where a user asks for that. No ranking sees them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class TestResults:
     dataset: Dataset
     metrics: dict[str, list[list[Metrics]]]  # for each finalist, seed and fold
 
-    def records(self) -> list[dict[str, object]]:
+    def records(self) -> list[dict[str, Any]]:
         return [
             {
                 "setting": name,
@@ -32,7 +33,9 @@ class TestResults:
         ]
 
     def table(self) -> Table:
-        overall = estimates([self._scores(name) for name in self.metrics])
+        overall = estimates(
+            [self._scores(name) for name in self.metrics], len(self.dataset.test or ())
+        )
         rows = [
             [name, percent(value), *(f"{x:.2%}" for x in self._by_class(name).values())]
             for name, value in zip(self.metrics, overall, strict=True)

@@ -14,6 +14,7 @@ from digitlab.analysis.records import Details, Run, setting_key
 from digitlab.backends.own import SOURCES
 from digitlab.data.dataset import Dataset
 from digitlab.model.config import Config
+from digitlab.training.gradients import gradient_fault
 from digitlab.training.initial import initial_network
 from digitlab.training.loop import train_evaluate
 
@@ -30,6 +31,7 @@ class Behaviour:
     probes: tuple[Config, ...]
     figures: Figures
     sources: dict[str, str] = field(default_factory=dict)  # of users' own backends
+    remarks: list[str] = field(default_factory=list)  # on those whose gradients are wrong
 
     def agrees_with(self, figures: Figures) -> bool:
         return np.shape(figures) == np.shape(self.figures) and np.allclose(
@@ -46,11 +48,16 @@ def examine(configs: list[Config], sample: Dataset, sources: dict[str, str]) -> 
     SOURCES.update(sources)
     for config in configs:
         backends.load(config)
-    return Behaviour(probes := _probes_for(configs), measure(probes, sample), sources)
+    probes = _probes_for(configs)
+    remarks = [text for x in {x.backend: x for x in probes}.values() if (text := gradient_fault(x))]
+    return Behaviour(probes, measure(probes, sample), sources, remarks)
 
 
 def _probes_for(configs: Iterable[Config]) -> tuple[Config, ...]:
-    """A small, tame version of each kind of training that a study may run."""
+    """A small, tame version of each kind of training that a study may run.
+
+    Stored studies hold figures of these, so a change here keeps them from resuming.
+    """
     small = {
         config.replace(
             hidden=(12,) * len(config.hidden),

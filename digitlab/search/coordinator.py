@@ -57,7 +57,7 @@ class Coordinator:
     def run(self, make_workers: Callable[[], Workers], timeout: float | None) -> None:
         """Train what is left. After `timeout` seconds only finalists are started."""
         if first := self.plan.next_job():
-            self.study.mark(finished=False)
+            self.study.mark_unfinished()
             self.workers, self.deadline = make_workers(), time.monotonic() + (timeout or math.inf)
             self._start(first)
             with _interrupt_deferred() as interrupted, self._progress_bar() as bar:
@@ -65,7 +65,7 @@ class Coordinator:
                     self._step(interrupted, bar)
         if not self.succeeded:
             raise self._nothing_trained()
-        self.study.mark(finished=True, former_finalists=self.plan.former_finalists)
+        self.study.mark_finished(self.plan.former_finalists, self.plan.tuning.was_cut_short)
 
     def _step(self, interrupted: threading.Event, bar: tqdm) -> None:
         if time.monotonic() > self.deadline:

@@ -69,6 +69,9 @@ class Design:
             raise DigitlabError(f"{both.pop()} is both varied and tuned: choose one")
         if not self.base.hold_out or {"seed", "hold_out"} & {*self.vary, *self.tune}:
             raise DigitlabError("a study sets seed and hold_out itself: leave them out")
+        searched = {*self.vary, *self.tune}
+        if "kernel_size" in searched and "conv" not in searched and not self.base.conv:
+            raise DigitlabError("kernel_size changes nothing without convolutions: set conv too")
         for name, values in self.starting_values(dataset).items():
             if name not in self.tune or not values:
                 raise DigitlabError(f"start has {name}: tune it too, and give it some values")
@@ -89,8 +92,8 @@ class Design:
         available = len(dataset.training_rows())
         for combination in itertools.product(*axes):
             config = self.base.replace(**{name: value for name, value, _ in combination})
-            if "train_size" in self.vary and config.train_size:  # sizes past the data's are one
-                config = config.replace(train_size=min(config.train_size, available))
+            if "train_size" in self.vary:  # sizes past the data's are one
+                config = config.replace(train_size=min(config.train_size or available, available))
             known = rules.setdefault(config, [])
             known += [rule for _, _, rule in combination if rule and rule not in known]
         return [

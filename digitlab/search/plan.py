@@ -91,8 +91,9 @@ class Plan:
             seeds = self._fresh_seeds(key)
             runs = [run for (seed, _), run in self.repeats[key].items() if seed in seeds]
             finalists.append(Finalist(key, runs, self.details, self.design.folds or 1))
-        gaps = gaps_to_best(ranked(finalists), self.outline)
+        gaps = gaps_to_best(ranked(finalists, self.outline.validation_images), self.outline)
         undecided = {x.label for x, gap in gaps.items() if gap.verdict == Verdict.OPEN}
         if undecided:
-            undecided.add(next(iter(gaps)).label)
+            best = Verdict.BEST, Verdict.IDENTICAL
+            undecided |= {x.label for x, gap in gaps.items() if gap.verdict in best}
         return [x for x in self.finalists if x in undecided and self.seeds[x] == self.design.seeds]

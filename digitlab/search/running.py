@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -72,10 +73,11 @@ def run_study(
             runs = find_runs(workspace, stored.id)
             return retrains_alike(runs, dataset, StoredDetails(workspace))
 
-        facts = design.name, design.identity(dataset), design.outline(dataset), behaviour.figures
+        outline = replace(design.outline(dataset), remarks=behaviour.remarks)
+        facts = design.name, design.identity(dataset), outline, behaviour.figures
         study = stack.enter_context(open_study(workspace, *facts, computes_alike))
-        if study.remark:
-            print(study.remark, file=sys.stderr)
+        for remark in filter(None, [study.remark, *behaviour.remarks]):
+            print(remark, file=sys.stderr)
 
         with ExitStack() as training:
             training.callback(local.close)

@@ -65,6 +65,7 @@ class Tuning:
                 home.stored[run.role.trial].append(run)
                 home.tried.add(setting_key(run.config))
         self.trials = design.trials if design.tune else 0
+        self.was_cut_short = False
         self.turns: list[Turn] = []
         self.told = 0  # the turns whose results the samplers have seen
 
@@ -104,7 +105,8 @@ class Tuning:
 
     def stop(self) -> None:
         """Start no more trials, but for the one that each neighbourhood is owed."""
-        self.trials = min(self.trials, 1)
+        planned, self.trials = self.left, min(self.trials, 1)
+        self.was_cut_short |= self.left < planned
 
     def finalists(self) -> list[tuple[Group, Values]]:
         """Each group's best values, by what all trials imply."""

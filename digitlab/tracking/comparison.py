@@ -41,7 +41,7 @@ def compare(a: str, b: str, *, tolerance: float = TOLERANCE) -> Comparison:
     if images[0] != images[1]:
         raise DigitlabError(
             f"{a} and {b} were validated on different images, so they can't be paired: "
-            "train both on the same data, with the same --folds"
+            "give two studies with the same data and --folds, or two runs of the same fold"
         )
     one, other = (x.sample for x in sides)
     if one.correct is None or other.correct is None:

@@ -158,7 +158,7 @@ def _refit(
         raise DigitlabError(f"run {run.id} can't be refit: {why}")
     # No epoch can be chosen now. A constant rate stops at the one that was best; others need all.
     epochs = run.best_epoch if run.config.schedule == "constant" else run.config.epochs
-    config = run.config.replace(hold_out=False, epochs=epochs)
+    config = run.config.replace(hold_out=False, epochs=epochs, train_size=None)
     runs = SingleRuns(workspace, dataset := replace(data(), training_limit=None, fold=None))
     result = trainer_for(workspace, run)(config, dataset, on_epoch=on_epoch)
     if run.model_id:  # no images are left to calibrate on

@@ -30,6 +30,7 @@ STARTED = "digitlab.started"
 STATE = "digitlab.state"
 BEHAVIOUR = "digitlab.behaviour"
 FORMER_FINALISTS = "digitlab.former_finalists"
+TIMED_OUT = "digitlab.timed_out"
 TEST_OPENED = "digitlab.test_opened"
 HEARTBEAT = "digitlab.heartbeat"  # in a shared store, where a file lock can't reach
 HEARTBEAT_SECONDS = 10
@@ -76,10 +77,13 @@ class OpenStudy:
         sentence = "{} of {} runs are done. There is no answer yet.".format(*self.progress)
         describe(self.workspace, self.id, self.parent_id, [sentence])
 
-    def mark(self, finished: bool, former_finalists: set[str] | None = None) -> None:
-        if former_finalists is not None:
-            self.tag(FORMER_FINALISTS, " ".join(sorted(former_finalists)[:500]))
-        self.tag(STATE, "finished" if finished else "unfinished")
+    def mark_unfinished(self) -> None:
+        self.tag(STATE, "unfinished")
+
+    def mark_finished(self, former_finalists: set[str], timed_out: bool) -> None:
+        self.tag(FORMER_FINALISTS, " ".join(sorted(former_finalists)[:500]))
+        self.tag(TIMED_OUT, str(timed_out))
+        self.tag(STATE, "finished")
 
     @translate_store_errors()
     def tag(self, key: str, value: str) -> None:
@@ -249,6 +253,7 @@ def _read(experiment: Experiment, tags: dict[str, str]) -> StoredStudy | None:
         tags.get(STATE) == "finished",
         frozenset(tags.get(FORMER_FINALISTS, "").split()),
         _parsed(tags, BEHAVIOUR, json.loads, None),
+        tags.get(TIMED_OUT) == "True",
         tags.get(TEST_OPENED),
     )
 

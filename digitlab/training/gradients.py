@@ -2,13 +2,23 @@
 
 import numpy as np
 
-from digitlab.backends import reference
+from digitlab.backends import own, reference
 from digitlab.data.dataset import Dataset, Split
 from digitlab.errors import DigitlabError
-from digitlab.model.config import Config
+from digitlab.model.config import OWN_FILE, Config
 from digitlab.training.initial import initial_network
 
 NUDGE, TOLERANCE = 1e-6, 1e-4
+
+
+def gradient_fault(config: Config) -> str:
+    """What is wrong with a user's own backend. That may be meant, so it only warns."""
+    try:
+        if OWN_FILE.fullmatch(config.backend):
+            check_gradients(own.load(config.backend), config)
+    except DigitlabError as error:
+        return f"In {config.backend}, {error}"
+    return ""
 
 
 def check_gradients(trainer: type[reference.Trainer], config: Config | None = None) -> float:
@@ -27,7 +37,9 @@ def check_gradients(trainer: type[reference.Trainer], config: Config | None = No
     biases = (random.normal(0, 0.5, len(x)) * config.bias for x in start.biases)
     model = trainer(config, start.with_parameters((x.astype(float) for x in start.weights), biases))
     kept, targets = model.kept_nodes(len(labels)), model.targets[labels].astype(float)
-    gradients = model.backward(model.forward(inputs, kept), targets)
+    gradients = model.backward(outputs := model.forward(inputs, kept), targets)
+    if np.ndim(model.loss(outputs, targets)) == 0:
+        raise DigitlabError("`loss` gives one number: give one for each output, or for each image")
 
     def slope_by(parameter: np.ndarray, index: tuple[int, ...]) -> float:
         losses, value = [], parameter[index]

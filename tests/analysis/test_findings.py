@@ -48,6 +48,13 @@ def test_settings_that_change_nothing_are_not_told_apart(workspace, digits):
     assert "best result" not in text(report)
 
 
+def test_identical_settings_get_the_same_further_seeds(workspace, digits):
+    study = Study("s", Config(epochs=8), {"compiled": [True, False], "hidden": [60, 61]}, seeds=2)
+    table = study.run(digits, workers=1).table()
+    assert "identical" in table.verdict.tolist()
+    assert table.seeds.tolist() == [4] * 4
+
+
 def test_the_rate_study_says_where_learning_collapses(workspace, digits):
     base = Config(hidden=300, activation="sigmoid", epochs=7)
     study = Study("s", base, {"learning_rate": [0.1, 0.3, 3]}, seeds=2)

@@ -104,6 +104,17 @@ def test_an_erratic_setting_keeps_its_variance_to_itself_and_is_no_tie():
     assert gaps[2].verdict == Verdict.WORSE_ON_EVERY_SEED
 
 
+def test_an_erratic_setting_widens_no_other_gap():
+    random = np.random.default_rng(0)
+    tables = (
+        networks(random, 0.017),
+        networks(random, 0.0175),
+        random.random((2, IMAGES)) < [[0.1], [0.8]],
+    )
+    samples = [Sample(x.mean(axis=1), x) for x in tables]
+    assert compare_with_best(samples, IMAGES, TOLERANCE)[1].high < 0.003
+
+
 def test_pooled_intervals_are_alike_and_cover_the_true_mean():
     random, truth = np.random.default_rng(0), np.array([0.93, 0.96, 0.963, 0.975, 0.98, 0.983])
     spread = 0.037 * (1 - truth)  # as measured on MNIST

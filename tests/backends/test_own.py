@@ -58,7 +58,9 @@ def test_an_edit_takes_effect_at_once_and_never_mixes_with_earlier_runs(edit, wo
     study = Study("s", Config(epochs=2), {"backend": ["scratch", FILE]}, seeds=1)
     first = study.run(digits, name="s", workers=1).table().set_index("backend")
     edit("past, rate)  #", "past, rate / 100)  #")
+    edit("a + sigmoid(z) * (1 - a)", "sigmoid(z)")
     report = study.run(digits, name="s", workers=1)
+    assert any("gradient is first wrong" in sentence for sentence in report.cautions)
     assert report.ranking.study.name == "s-2"
     assert (
         report.table().mean_validation_accuracy.min() < 0.5 < first.mean_validation_accuracy.min()
@@ -83,6 +85,9 @@ print(mlflow.pyfunc.load_model("models:/digits@champion").predict(np.load("x.npy
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        ("def activation(", "def activaton(", "did you mean activation"),
+        ("super().update(parameter, gradient, past, rate)", "past['x'] = 1", r"mine.py, line \d+"),
+        ("super().update(parameter, gradient, past, rate)", "return parameter - 1", "no weight"),
         ("class Trainer(", "class Other(", "needs a `class Trainer"),
         ("import numpy as np", "import numpy as", "can't be loaded.*line"),
         (
