@@ -14,7 +14,7 @@ from digitlab.prediction.ruling import without_ruling
 LONGEST, SHORTEST = 900, 128  # the first look is at a longer side between these, in pixels
 DIGIT_HEIGHT = 44  # small writing gets a second look, at about this height in pixels
 MOST_PIXELS = 16_000_000  # of that second look
-COARSE = 64  # the longer side at which the paper is estimated
+COARSE = 128  # the longer side at which the paper is estimated
 TIGHT = 0.75  # the share of a picture's height that ink fills in a tight crop
 FAINTEST = 6  # of 255 shades: ink stands out from its paper by at least this
 ABOVE_GRAIN = 5  # and by this many standard deviations of the paper's grain

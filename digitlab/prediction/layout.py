@@ -109,7 +109,7 @@ def _with_stacked_joined(
                 both = joined(pair := [result[i], result[j]])
                 if both.height < tallest and pair[0].distance(pair[1]) < STACKED * both.height:
                     together, *apart = costs_of([both, *pair], network)
-                    if together < min(sum(apart), 2):
+                    if together < min(sum(apart) + POOR, 2):
                         result[i] = both
                         del result[j]
     return list(result.values())

@@ -52,7 +52,7 @@ def _frame(own: np.ndarray, has_content: bool) -> tuple[np.ndarray, np.ndarray] 
     rim = max(min(height, width) // 5, 1)
     has_corners = all(x[:rim, :rim].any() for x in (own, own[::-1], own[:, ::-1], own[::-1, ::-1]))
     outline = np.count_nonzero(own[1:] != own[:-1]) + np.count_nonzero(own[:, 1:] != own[:, :-1])
-    pen = 2 * np.count_nonzero(own) / max(outline, 1)
+    pen = 2 * own.sum() / max(int(outline), 1)
     if width < 10 * pen or not (
         has_corners or width > 2 * height or outline > 8 * (height + width)
     ):

@@ -23,12 +23,12 @@ NEAR = 0.3  # components farther apart are never joined
 MOST_PARTS = 8  # components in a digit
 MOST_SEAMS = 400  # through one component
 MOST_CANDIDATES = 20_000  # after this many, the rest of a picture goes uncut
-BEAM = 4
+BEAM = 4  # cuts from which the search goes on at once
 SHARED = 0.09  # how far beyond a cut a digit may keep its neighbour's stroke
 CROWDED = 0.6  # cut digits with less width than this each may as well be one letter
-SEAM_ROWS = 24
+SEAM_ROWS = 24  # of the grid on which seams are sought
 PULL = 0.04  # how strongly a seam is drawn to its straight line
-STEP = 2  # between seams, in rows
+SEAM_STEP = 2  # between seams, in rows
 SLANTS = 0.15, -0.15, -0.5  # of seams, as dx/dy
 
 # The costs of ...
@@ -226,7 +226,9 @@ def _seams(ink: Component) -> tuple[np.ndarray, np.ndarray]:
     strokes[rows, x.astype(int) + margin] = 1
     strokes[:-1] = np.maximum(strokes[:-1], strokes[1:])  # or a seam could slip through a slant
     width, down = strokes.shape[1], np.arange(SEAM_ROWS) - SEAM_ROWS / 2
-    middles = np.arange(margin + 2, width - margin - 2, max(STEP, width * len(SLANTS) / MOST_SEAMS))
+    middles = np.arange(
+        margin + 2, width - margin - 2, max(SEAM_STEP, width * len(SLANTS) / MOST_SEAMS)
+    )
     lines = np.concatenate([middles[:, None] + slant * down for slant in SLANTS])  # (seams, rows)
 
     totals = strokes + PULL * (np.arange(width) - lines[..., None]) ** 2
