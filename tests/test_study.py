@@ -75,7 +75,7 @@ def test_a_changed_design_goes_under_a_new_name(studied):
     first, second = small_study(*options), small_study(*options)
     assert first.json["study"] == second.json["study"] == "small-2"
     assert "small has other data or settings" in first.err
-    assert {run.data.params["hidden"] for run in children("small-2")} == {"5", "7,7"}
+    assert {run.data.params["hidden"] for run in children("small-2")} == {"5", "7x7"}
     assert finished("small") == before
 
 

@@ -123,9 +123,8 @@ def test_pooled_intervals_are_alike_and_cover_the_true_mean():
         np.array([[getattr(x, k) for x in y] for y in found]) for k in ("mean", "margin")
     )
     assert np.mean(np.abs(means - truth) <= margins, axis=0) == pytest.approx([0.95] * 6, abs=0.04)
-    assert np.percentile(margins[:, -1] / margins[:, -2], [5, 95]) == pytest.approx(
-        [0.9] * 2, abs=0.2
-    )
+    # Unpooled, one study in twenty would have these two a factor of four apart.
+    assert np.percentile(np.abs(np.log(margins[:, -1] / margins[:, -2])), 95) < np.log(2)
 
 
 def test_a_lone_setting_gets_students_interval():

@@ -16,9 +16,8 @@ Study("s", Config(epochs=2, compiled=False), {"hidden": [1, 30]}).main()
 
 @pytest.mark.xdist_group("backends")
 def test_a_changed_update_rule_is_never_pooled_and_a_harmless_edit_resumes(workspace):
-    # With their times, so that the kernels' cache goes on serving.
     shutil.copytree(ROOT / "digitlab", workspace / "code" / "digitlab")
-    reference = workspace / "code" / "digitlab" / "backends" / "reference.py"
+    rules = workspace / "code" / "digitlab" / "model" / "optimizers.py"
     (workspace / "s.py").write_text(SCRIPT)
 
     def study(seeds):
@@ -26,9 +25,9 @@ def test_a_changed_update_rule_is_never_pooled_and_a_harmless_edit_resumes(works
         return python("s.py", *flags, env=os.environ | {"PYTHONPATH": "code"})
 
     def edit(old, new):
-        text = reference.read_text("utf-8")
+        text = rules.read_text("utf-8")
         assert old in text
-        reference.write_text(text.replace(old, new), "utf-8")
+        rules.write_text(text.replace(old, new), "utf-8")
 
     study(1)
     edit("- rate * gradient", "- gradient * rate  # the same")
