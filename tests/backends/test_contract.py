@@ -1,6 +1,5 @@
 """What every backend must do."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,6 @@ from digitlab.backends import reference
 from digitlab.training.gradients import check_gradients
 from digitlab.training.initial import initial_network
 from tests.backends.cases import CASES, assert_same_steps, is_supported, problem
-from tests.helpers import python
 
 pytestmark = pytest.mark.xdist_group("backends")
 BACKENDS = "scratch", "sklearn", "keras"
@@ -122,11 +120,9 @@ def test_raw_error_is_the_rule_of_rashids_book():
     np.testing.assert_allclose(trainer.network().weights[1], who.T, atol=1e-6)
 
 
-def test_keras_on_another_engine_is_explained():
-    code = """import keras, digitlab
-try:
-    digitlab.train_evaluate(digitlab.Config(backend="keras"), "digits")
-except digitlab.DigitlabError as error:
-    print(error)"""
-    outcome = python("-c", code, env=os.environ | {"KERAS_BACKEND": "numpy"})
-    assert "set KERAS_BACKEND=tensorflow" in outcome.out, outcome.err
+def test_keras_on_another_engine_is_explained(digits, monkeypatch):
+    from digitlab.backends.keras import keras
+
+    monkeypatch.setattr(keras.backend, "backend", lambda: "jax")  # JAX is no dependency
+    with pytest.raises(DigitlabError, match="set KERAS_BACKEND=tensorflow"):
+        train_evaluate(Config(backend="keras"), digits)
