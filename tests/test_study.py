@@ -111,7 +111,10 @@ def test_a_small_space_is_not_tried_twice(workspace, digits):
 def test_divergence_is_recorded_and_the_study_goes_on(workspace, digits):
     study = Study("rates", Config(epochs=2), {"learning_rate": [0.01, 0.1, 1e4]}, seeds=2)
     report = study.run(digits, name="rates")
-    assert any("first diverges at 10000" in sentence for sentence in report.findings)
+    assert any(
+        "collapses at 10000, and training first diverges there" in sentence
+        for sentence in report.findings
+    )
     lost = [run for run in children("rates") if run.info.status == "FAILED"]
     assert [run.data.tags["cause"] for run in lost] == ["diverged in epoch 1"] * 2
     assert command("register", lost[0].info.run_id).refused("no model: diverged")

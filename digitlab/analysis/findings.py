@@ -159,14 +159,16 @@ def _rates(ranking: Ranking) -> Iterator[str]:
             facts.append(f"the best rate is {top.config.rate:g} ({percent(top.accuracy)})")
             if len(tied) > 1:
                 rates = listing(f"{x:g}" for x in sorted(x.config.rate for x in tied[1:]))
-                facts.append(f"with {rates} too close to tell apart")
+                facts.append(f"though the runs can't tell it from {rates}")
         unstable = [x.config.rate for x in line if x.diverged]
         poor = [x for x in gaps if x.accuracy.mean < COLLAPSE * top.accuracy.mean]
         collapsed = [x.config.rate for x in poor if x.config.rate > top.config.rate] + unstable
         limit = "no rate that was tried makes learning collapse"
         if collapsed:
             limit = f"learning collapses at {min(collapsed):g}"
-            limit += f", and training first diverges at {min(unstable):g}" if unstable else ""
+            if unstable:
+                where = "there" if min(unstable) == min(collapsed) else f"at {min(unstable):g}"
+                limit += f", and training first diverges {where}"
         yield f"With {network}, {'; '.join(filter(None, [', '.join(facts), limit]))}."
 
 
