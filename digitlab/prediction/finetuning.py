@@ -19,7 +19,7 @@ from digitlab.model.network import Network
 from digitlab.prediction.tables import on_models_scale
 
 # Small steps, and distortions that make a hundred pictures go further.
-GENTLE = Config(optimizer="adam", learning_rate=0.0005, schedule="cosine", batch_size=16, epochs=20)
+GENTLE = Config(optimizer="adam", learning_rate=0.001, schedule="cosine", batch_size=16, epochs=20)
 GENTLE = GENTLE.replace(affine=0.75, elastic=0.5)
 
 

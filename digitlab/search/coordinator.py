@@ -3,12 +3,10 @@
 import functools
 import math
 import queue
-import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 
 from tqdm import tqdm
@@ -21,6 +19,7 @@ from digitlab.search.design import Design
 from digitlab.search.jobs import Job
 from digitlab.search.journal import Journal
 from digitlab.search.plan import Plan
+from digitlab.search.signals import interrupt_deferred
 from digitlab.search.workers import OTHER_CODE, Order, Outcome, Workers
 from digitlab.tracking.runs import Recorder, StoredDetails, find_runs
 from digitlab.tracking.studies import OpenStudy
@@ -60,7 +59,7 @@ class Coordinator:
             self.study.mark_unfinished()
             self.workers, self.deadline = make_workers(), time.monotonic() + (timeout or math.inf)
             self._start(first)
-            with _interrupt_deferred() as interrupted, self._progress_bar() as bar:
+            with interrupt_deferred() as interrupted, self._progress_bar() as bar:
                 while self.running:
                     self._step(interrupted, bar)
         if not self.succeeded:
@@ -151,25 +150,3 @@ class Coordinator:
         last = (self.lost or self.runs)[-1]
         remedy = ": lower the learning rate" if last.ending == "diverged" else ""
         return DigitlabError(f"no trial has succeeded. The last one: {last.cause}{remedy}")
-
-
-@contextmanager
-def _interrupt_deferred() -> Iterator[threading.Event]:
-    """Let finished trials be recorded before Ctrl-C or SIGTERM acts. A second one acts at once."""
-    interrupted = threading.Event()
-
-    def note(*_: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-
-    in_main = threading.current_thread() is threading.main_thread()
-    kinds = (signal.SIGINT, signal.SIGTERM) if in_main else ()
-    before = {kind: signal.signal(kind, note) for kind in kinds}
-    try:
-        yield interrupted
-    finally:
-        for kind, handler in before.items():
-            signal.signal(kind, handler)
-    if interrupted.is_set():
-        raise KeyboardInterrupt

@@ -15,6 +15,7 @@ from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, first_line
 from digitlab.search.behaviour import examine, retrains_alike, sample_of
 from digitlab.search.design import Design
+from digitlab.search.signals import interrupt_deferred
 from digitlab.search.workers import Workers
 from digitlab.training.initial import parameter_count
 from digitlab.training.memory import check_memory
@@ -48,11 +49,12 @@ def run_study(
         sources = {x.backend: SOURCES[x.backend] for x in configs if x.backend in SOURCES}
         probing = local.call(examine, configs, sample_of(dataset), sources)
 
-        from digitlab.search.coordinator import Coordinator
-        from digitlab.search.journal import open_storage
-        from digitlab.tracking.runs import StoredDetails, find_runs
-        from digitlab.tracking.studies import find_study, open_study
-        from digitlab.tracking.workspace import Workspace
+        with interrupt_deferred():  # libraries turn an interrupted import into other errors
+            from digitlab.search.coordinator import Coordinator
+            from digitlab.search.journal import open_storage
+            from digitlab.tracking.runs import StoredDetails, find_runs
+            from digitlab.tracking.studies import find_study, open_study
+            from digitlab.tracking.workspace import Workspace
 
         if storage:
             open_storage(storage).engine.dispose()

@@ -157,7 +157,9 @@ def _train(
             epoch = replace(epoch, validation_loss=figures[0], validation_accuracy=figures[1])
         elif testing:
             epoch = replace(epoch, test_accuracy=testing.accuracy(testing.outputs(network)))
-        if (accuracy := epoch.validation_accuracy) is None or accuracy > best_accuracy:
+        # A few pictures tie all the time, and fine-tuning has then learnt more by the later epoch.
+        wins_tie = is_fine_tuning and epoch.validation_accuracy == best_accuracy
+        if (accuracy := epoch.validation_accuracy) is None or accuracy > best_accuracy or wins_tie:
             best, best_epoch, best_accuracy, best_outputs = network, number, accuracy or 0, outputs
         history.append(epoch)
 

@@ -16,6 +16,7 @@ import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 
 from digitlab.data.dataset import Dataset, Split
+from digitlab.search.signals import ctrl_c_ignored
 from digitlab.search.workers import Order, Outcome, Workers, attempt
 from digitlab.training.loop import Failure
 
@@ -75,6 +76,8 @@ class LocalWorkers(Workers):
     def _new_pool(self) -> ProcessPoolExecutor:
         pool = ProcessPoolExecutor(1, initializer=_serve, initargs=[os.getpid()], env=ONE_THREAD)
         self.pools.append(pool)
+        with ctrl_c_ignored():
+            pool.submit(int)  # this starts its process
         return pool
 
     def _remove_pixels(self) -> None:
