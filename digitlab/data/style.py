@@ -33,5 +33,6 @@ def measure_style(dataset: Dataset) -> ImageStyle:
 def stroke_width(darkness: np.ndarray) -> float:
     # A stroke's outline is twice its length, and the outline is where the darkness changes.
     framed = np.pad(darkness, ((0, 0), (1, 1), (1, 1)))
-    outline = np.hypot(np.diff(framed, axis=1)[:, :, 1:], np.diff(framed, axis=2)[:, 1:]).sum()
+    down, across = np.diff(framed, axis=1)[:, :, 1:], np.diff(framed, axis=2)[:, 1:]
+    outline = np.sqrt(down * down + across * across).sum()
     return float(2 * darkness.sum() / max(outline, 1))

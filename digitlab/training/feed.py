@@ -87,8 +87,9 @@ class Scorer:
 
     def __init__(self, images: Split, trainer: Backend) -> None:
         self.images, self.trainer = images, trainer
-        self.inputs = Inputs(images, trainer.start.preparation, CHUNK)
-        self.blocks, self.targets = chunks(np.arange(len(images))), trainer.targets[images.labels]
+        self.targets, size = trainer.targets[images.labels], min(trainer.block_size, CHUNK)
+        self.inputs = Inputs(images, trainer.start.preparation, size)
+        self.blocks = np.split(np.arange(len(images)), range(size, len(images), size))
 
     def outputs(self, network: Network, is_latest: bool = True) -> np.ndarray:
         """If the network is the trainer's latest, the trainer may have a faster way."""

@@ -18,7 +18,7 @@ NO_LABELS, NO_DROPOUT = np.empty(0, np.int64), np.empty((0, 0), bool)
 
 
 class Trainer(Backend):
-    block_size = 256  # its inputs then stay in the L2 cache
+    block_size = 128  # its inputs then stay in the L2 cache
     supports = dict.fromkeys(
         ["conv", "kernel_size", "hidden", "bias", "targets", "label_smoothing", "non_digits"], ANY
     )
@@ -31,6 +31,7 @@ class Trainer(Backend):
         extras = config.momentum, config.l2, config.weight_decay, config.dropout, config.conv
         self.is_online = config.batch_size == 1 and config.optimizer == "sgd" and not any(extras)
         self.pixels, self.record = math.prod(start.style.shape), state.settings_for(config)
+        self.paper = float(self.record["paper"][0])
         self._allocate(CHUNK)
         nothing = np.empty((0, self.pixels), np.float32)
         self.train(nothing, NO_LABELS, 0.0)  # compile now, outside the timed epochs
@@ -81,11 +82,11 @@ class Trainer(Backend):
         return self.layers[-1].values[: len(inputs), : len(self.start.classes)].copy()
 
     def _checked(self, inputs: np.ndarray) -> np.ndarray:
-        """The kernels check nothing themselves. They get the ink, as contiguous float32 rows."""
+        """The kernels check nothing. They get the ink, as plain C arrays of float32."""
         if inputs.shape[1:] != (self.pixels,):
             raise ValueError(f"inputs must have shape (N, {self.pixels}), not {inputs.shape}")
-        inputs, paper = np.require(inputs, np.float32, ["C", "A", "W"]), self.record["paper"][0]
-        return inputs - paper if paper else inputs
+        inputs = np.ascontiguousarray(inputs, np.float32)
+        return inputs - self.paper if self.paper or not inputs.flags.carray else inputs
 
     def _features(self, inputs: np.ndarray) -> np.ndarray:
         for stage in self.stages:

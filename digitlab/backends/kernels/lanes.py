@@ -46,11 +46,6 @@ def zeros(typing: Any, rows: Any, pieces: Any) -> Any:
 
 
 @intrinsic
-def rows_of(typing: Any, block: Block) -> Any:
-    return types.intp(block), lambda context, *_: context.get_constant(types.intp, block.rows)
-
-
-@intrinsic
 def down(typing: Any, block: Block, matrix: Any, row: Any, column: Any) -> Any:
     """matrix[row + r, column] for each row r of a block. Past the end, the last row repeats."""
 

@@ -9,7 +9,7 @@ from typing import Any
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import int64, ndarray, uint64
 
-from digitlab.backends.kernels.compiler import inlined, subroutine
+from digitlab.backends.kernels.compiler import inlined, subroutine, switch
 from digitlab.backends.kernels.lanes import (
     LANES,
     ROOMY,
@@ -17,14 +17,13 @@ from digitlab.backends.kernels.lanes import (
     add_to,
     down,
     nonzero_bits,
-    rows_of,
     zeros,
 )
 
 WORD = 64
-# The blocks of sums that fit the registers, in rows and pieces. One long row skips the most
-# zeros. Several short ones load less, and keep the processor busy where the result is narrow.
-FEW, LONG = 2 if ROOMY else 1, 7
+# The sums that fit the registers, in pieces. Long rows, each on its own, skip the most zeros.
+# A block of short ones loads less, and keeps the processor busy where the result is narrow.
+LONG = 10 if ROOMY else 7
 ROWS, SHORT = (8, 3) if ROOMY else (6, 1)
 NARROW = 3 if ROOMY else 1
 DENSE = 0.6 if ROOMY else 0.7  # the share of nonzero entries past which skipping does not pay
@@ -97,46 +96,70 @@ def add_product(out: ndarray, left: ndarray, mask: ndarray, is_dense: bool, righ
         width = -(-(pieces - done) // tiles)
         done += width
         if in_blocks:
-            if SHORT == 1 or width == 1:
-                _add_tile(zeros(ROWS, 1), job)
-            elif width == 2:
-                _add_tile(zeros(ROWS, 2), job)
-            else:
-                _add_tile(zeros(ROWS, 3), job)
-        elif width == 1:
-            _add_tile(zeros(FEW, 1), job)
-        elif width == 2:
-            _add_tile(zeros(FEW, 2), job)
-        elif width == 3:
-            _add_tile(zeros(FEW, 3), job)
-        elif width == 4:
-            _add_tile(zeros(FEW, 4), job)
-        elif width == 5:
-            _add_tile(zeros(FEW, 5), job)
-        elif width == 6:
-            _add_tile(zeros(FEW, 6), job)
+            _in_blocks(width - 1, (job,))
         else:
-            _add_tile(zeros(FEW, LONG), job)
+            _by_rows(width - 1, (job,))
 
 
 @inlined
-def _add_tile(nothing: Any, job: Any) -> None:
+def _add_blocks(nothing: Any, job: Any) -> None:
+    """A block of rows visits every entry that one of them needs."""
     out, left, mask, right, column = job
-    rows, height = len(out), rows_of(nothing)
     for start in range(0, len(right), WORD):
-        present = -1 if len(right) - start >= WORD else (1 << len(right) - start) - 1
-        scales, band = left[:rows, start:], right[start:]
-        for row in range(0, rows, height):
-            bits = present
-            if len(mask):
-                bits = 0
-                for i in range(height):  # masks have spare rows at their end
-                    bits |= mask[uint64(start // WORD), uint64(row + i)]
-                bits &= present
+        scales, band = left[: len(out), start:], right[start:]
+        for row in range(0, len(out), ROWS):
+            bits = 0
+            for i in range(ROWS):  # masks have spare rows at their end
+                bits |= _word(mask, start, row + i, len(right))
             if bits:
-                total = nothing
-                while bits:
-                    i = trailing_zeros(bits)
-                    total = add_outer(total, down(total, scales, row, i), band, i, column)
-                    bits &= bits - 1
-                add_to(out, row, column, total)
+                add_to(out, row, column, _summed(nothing, bits, scales, band, row, column))
+
+
+@inlined
+def _add_rows(nothing: Any, job: Any) -> None:
+    """Each row visits its own entries. Two rows share the loads for those that both have."""
+    out, left, mask, right, column = job
+    for start in range(0, len(right), WORD):
+        scales, band = left[: len(out), start:], right[start:]
+        for row in range(0, len(out), 2):
+            first = _word(mask, start, row, len(right))
+            second = _word(mask, start, row + 1, len(right)) if row + 1 < len(out) else 0
+            bits = shared = first & second if ROOMY else 0
+            upper = lower = nothing
+            while bits:
+                i = trailing_zeros(bits)
+                upper = add_outer(upper, down(upper, scales, row, i), band, i, column)
+                lower = add_outer(lower, down(lower, scales, row + 1, i), band, i, column)
+                bits &= bits - 1
+            if first:
+                add_to(out, row, column, _summed(upper, first ^ shared, scales, band, row, column))
+            if second:
+                total = _summed(lower, second ^ shared, scales, band, row + 1, column)
+                add_to(out, row + 1, column, total)
+
+
+@inlined
+def _word(mask: ndarray, start: int, row: int, columns: int) -> int:
+    present = -1 if columns - start >= WORD else (1 << columns - start) - 1
+    return mask[uint64(start // WORD), uint64(row)] & present if len(mask) else present
+
+
+@inlined
+def _summed(total: Any, bits: int, scales: ndarray, band: ndarray, row: int, column: int) -> Any:
+    while bits:
+        i = trailing_zeros(bits)
+        total = add_outer(total, down(total, scales, row, i), band, i, column)
+        bits &= bits - 1
+    return total
+
+
+def _tiles(add: Any, rows: int, widest: int) -> Any:
+    """A switch over the widths, since a block's size must be known when it is compiled."""
+
+    def of_width(pieces: int) -> Any:
+        return subroutine(lambda job: add(zeros(rows, pieces), job))
+
+    return switch(map(of_width, range(1, widest + 1)))
+
+
+_in_blocks, _by_rows = _tiles(_add_blocks, ROWS, SHORT), _tiles(_add_rows, 1, LONG)

@@ -54,10 +54,10 @@ class Layer(NamedTuple):
 
 def layer_for(start: Dense, block: int, passes_errors: bool) -> Layer:
     inputs, nodes = start.weights.shape
-    width = padded(nodes)
+    width = _row_length(nodes)
     shapes = [(inputs, width)] * 3 + [
         (GRADIENT_ROWS, width),
-        (nodes, padded(inputs) * passes_errors),
+        (nodes, _row_length(inputs) * passes_errors),
     ]
     shapes += [(5, width)] + [(block, width)] * 3
     masks = mask(block, inputs), mask(inputs, block), mask(block, nodes)
@@ -95,6 +95,11 @@ def layer_at(typing: Any, table: Any, index: Any) -> Any:
 
 def padded(length: int) -> int:
     return -(-length // LANES) * LANES
+
+
+def _row_length(nodes: int) -> int:
+    """Rows a multiple of 2 KB apart would crowd a few sets of the cache."""
+    return padded(nodes) + LANES * (padded(nodes) % 512 == 0)
 
 
 def mask(rows: int, columns: int) -> ndarray:
