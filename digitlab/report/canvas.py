@@ -10,6 +10,7 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib import font_manager
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from digitlab.data.atomic import atomic_write
@@ -73,4 +74,5 @@ def save(figure: Figure, path: Path) -> None:
     if path.exists() and SIGNATURE.encode() not in path.read_bytes()[:200]:
         raise DigitlabError(f"{path} exists and is no earlier preview: choose another name")
     with styled(), atomic_write(path) as file:
-        figure.savefig(file, format="png", metadata={"Software": SIGNATURE})
+        # `savefig` would draw it twice.
+        FigureCanvasAgg(figure).print_png(file, metadata={"Software": SIGNATURE})

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from digitlab.analysis.records import Run
@@ -59,7 +60,12 @@ class Coordinator:
             self.study.mark_unfinished()
             self.workers, self.deadline = make_workers(), time.monotonic() + (timeout or math.inf)
             self._start(first)
-            with interrupt_deferred() as interrupted, self._progress_bar() as bar:
+            # After each small product here, idle BLAS threads would spin on the workers' cores.
+            with (
+                threadpool_limits(1),
+                interrupt_deferred() as interrupted,
+                self._progress_bar() as bar,
+            ):
                 while self.running:
                     self._step(interrupted, bar)
         if not self.succeeded:

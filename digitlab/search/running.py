@@ -47,7 +47,7 @@ def run_study(
         # A worker loads and probes the training code while this process loads MLflow.
         local = stack.enter_context(closing(LocalWorkers(count)))
         sources = {x.backend: SOURCES[x.backend] for x in configs if x.backend in SOURCES}
-        probing = local.call(examine, configs, sample_of(dataset), sources)
+        probing = local.call(examine, configs, sample := sample_of(dataset), sources)
 
         with interrupt_deferred():  # libraries turn an interrupted import into other errors
             from digitlab.search.coordinator import Coordinator
@@ -67,6 +67,8 @@ def run_study(
         except Exception as error:
             cause = "its worker died" if isinstance(error, BrokenExecutor) else first_line(error)
             raise DigitlabError(f"a first small training failed: {cause}") from error
+        if not scheduler:
+            local.warm_up(behaviour.holds_here, sample)
         workspace = Workspace(near)
 
         def computes_alike(stored: StoredStudy) -> bool:

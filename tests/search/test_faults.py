@@ -81,7 +81,8 @@ def test_every_kind_of_stop_resumes(study, empty_folder):
 def test_a_dead_worker_is_recorded_and_a_second_start_is_told(study, workspace):
     with background(sys.executable, *study) as process:
         until(lambda: len(workers_of(process)) == 2)
-        (worker := workers_of(process)[1]).suspend()  # it has a trial, which now can't end
+        (worker := workers_of(process)[1]).suspend()  # its trial now can't end
+        until(recorded)
         assert script(*study).refused("study s is already running")
         worker.kill()
         assert process.wait() == 0

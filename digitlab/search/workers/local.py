@@ -45,6 +45,12 @@ class LocalWorkers(Workers):
         future.add_done_callback(lambda _: self.idle.append(pool))
         return future
 
+    def warm_up(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Start one more worker ahead of its first order, which waits behind this call."""
+        if len(self.pools) < self.count:
+            self.idle.insert(0, pool := self._new_pool())
+            pool.submit(function, *arguments)
+
     def share(self, dataset: Dataset, folder: Path) -> None:
         self.pixels = folder / f"pixels-{os.getpid()}-{time.time_ns()}.npy"
         self._remove_pixels()  # of a start that was killed
