@@ -13,7 +13,7 @@ from digitlab.search.running import run_study
 if TYPE_CHECKING:
     from digitlab.report.report import Report
 
-QUICK_IMAGES = 5_000
+QUICK_IMAGES, QUICK_SEEDS = 5_000, 2
 SEED_STRIDE = 1_000  # more than any study uses, so that two values of --seed share none
 
 
@@ -73,7 +73,8 @@ class Study(Design):
             suffixes.append(f"{folds}-fold")
         if quick:
             dataset = replace(dataset, training_limit=QUICK_IMAGES)
-            study = replace(study, trials=min(study.trials, max(study.trials // 3, 2)))
+            fewer = min(study.trials, max(study.trials // 3, 2))
+            study = replace(study, trials=fewer, seeds=min(study.seeds, QUICK_SEEDS))
             suffixes.append("quick")
         study = replace(study, name="-".join([self.name, *suffixes]))
         given: dict[str, Any] = {"name": name, "trials": trials, "seeds": seeds}

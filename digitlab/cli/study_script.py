@@ -37,7 +37,7 @@ def main(study: "Design", run_study: Runner, arguments: Sequence[str] | None) ->
 
 def _configure(study: "Design", parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--quick", action="store_true", help="a study of its own: 5,000 images, fewer trials")
+    add("--quick", action="store_true", help="a study of its own: 5,000 images, fewer runs")
     add("--backend", metavar="NAME", help="scratch, sklearn, keras or a .py file of your own")
     add("--hidden", nargs="+", metavar="SIZE", help="sizes to compare: 30,100; layers: 100x50")
     add("--trials", type=int, metavar="N", help=f"for each group (default: {study.trials})")

@@ -25,7 +25,7 @@ from digitlab.search.surface import Observation, Point, Surface, Values, place_o
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
-NEAR = math.log(1.4)  # sizes within this factor share their trials
+NEAR = math.log(1.99)  # sizes that are less than a doubling apart share their trials
 ATTEMPTS = 20  # to get untried values from a sampler, before a small space counts as exhausted
 CURVES_COMPARED = 50  # the latest trials, by a pruner
 GOLDEN = (5**0.5 - 1) / 2
