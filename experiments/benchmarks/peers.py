@@ -94,9 +94,13 @@ def keras_fit(problem: Problem) -> Timing:
     model.compile(keras.optimizers.Adam(config.rate), "categorical_crossentropy")
     few = slice(2 * config.batch_size + len(images) % config.batch_size)
     model.fit(images[few], problem.targets[few], config.batch_size, verbose=0)  # traces the graph
-    started = time.perf_counter()
-    model.fit(images, problem.targets, config.batch_size, config.epochs, verbose=0)
-    seconds = (time.perf_counter() - started) / config.epochs
+    # The clock stops at the last batch: `fit` may then idle for seconds, until a thread wakes.
+    times = [time.perf_counter()]
+    clock = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: times.append(time.perf_counter())
+    )
+    model.fit(images, problem.targets, config.batch_size, config.epochs, 0, [clock])
+    seconds = (times[-1] - times[0]) / config.epochs
     outputs = model.predict(problem.test_x.reshape(-1, *problem.shape, 1), 500, verbose=0)
     return [seconds] * config.epochs, problem.accuracy(outputs)
 
