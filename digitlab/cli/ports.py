@@ -24,11 +24,13 @@ def add_port_options(parser: argparse.ArgumentParser, default: int) -> None:
 
 def listen(port: int) -> socket.socket:
     try:
-        return socket.create_server((LOOPBACK, port))
+        listener = socket.create_server((LOOPBACK, port))
     except OverflowError:
         raise DigitlabError(f"the port can't be {port}: give 1024 to 65535") from None
     except OSError:
         raise DigitlabError(f"port {port} is in use or closed: try --port {port + 1}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
+    return listener
 
 
 def serve(app: Any, listener: socket.socket, view: str, browse: bool, folder: Path) -> None:
