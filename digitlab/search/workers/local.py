@@ -36,20 +36,20 @@ class LocalWorkers(Workers):
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Future:
         """Run something on an idle worker, or on a new one."""
-        try:
-            future = (pool := self.idle.pop() if self.idle else self._new_pool()).submit(
-                function, *arguments
-            )
-        except BrokenExecutor:  # it died while it was idle
-            return self.call(function, *arguments)
+        if not self.idle:
+            pool, future = self._new_pool(function, *arguments)
+        else:
+            try:
+                future = (pool := self.idle.pop()).submit(function, *arguments)
+            except BrokenExecutor:  # it died while it was idle
+                return self.call(function, *arguments)
         future.add_done_callback(lambda _: self.idle.append(pool))
         return future
 
     def warm_up(self, function: Callable[..., Any], *arguments: Any) -> None:
         """Start one more worker ahead of its first order, which waits behind this call."""
         if len(self.pools) < self.count:
-            self.idle.insert(0, pool := self._new_pool())
-            pool.submit(function, *arguments)
+            self.idle.insert(0, self._new_pool(function, *arguments)[0])
 
     def share(self, dataset: Dataset, folder: Path) -> None:
         self.pixels = folder / f"pixels-{os.getpid()}-{time.time_ns()}.npy"
@@ -79,12 +79,12 @@ class LocalWorkers(Workers):
         if self.pixels.name:
             self._remove_pixels()
 
-    def _new_pool(self) -> ProcessPoolExecutor:
+    def _new_pool(self, *first: Any) -> tuple[ProcessPoolExecutor, Future]:
+        """Its first call must load the libraries: loky takes any later growth for a leak."""
         pool = ProcessPoolExecutor(1, initializer=_serve, initargs=[os.getpid()], env=ONE_THREAD)
         self.pools.append(pool)
-        with ctrl_c_ignored():
-            pool.submit(int)  # this starts its process
-        return pool
+        with ctrl_c_ignored():  # the call starts its process
+            return pool, pool.submit(*first)
 
     def _remove_pixels(self) -> None:
         for path in self.pixels.parent.glob("pixels*.npy"):
