@@ -12,6 +12,7 @@ import numpy as np
 from digitlab.model.config import Config
 
 TOLERANCE = 0.25  # points of accuracy that count as no loss, unless a study says otherwise
+FINE_TUNED_NOTE = "This run fine-tuned a model: to repeat it, give that as --start-from."
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ class Run:
     validation_accuracy: float | None = None
     validation_loss: float | None = None
     test_accuracy: float | None = None
+    is_fine_tuned: bool = False
 
     @property
     def score(self) -> float | None:
@@ -114,7 +116,8 @@ class Run:
         if limit := origin.source.get("training_limit"):  # as --quick sets it
             config = config.replace(train_size=min(limit, config.train_size or limit))
         fold = "" if self.fold is None else f", validated on fold {self.fold + 1}"
-        return f"# Run {self.id}, trained on {json.dumps(origin.data)}{fold}.\n{config.as_toml()}"
+        about = f"# Run {self.id}, trained on {json.dumps(origin.data)}{fold}.\n"
+        return about + f"# {FINE_TUNED_NOTE}\n" * self.is_fine_tuned + config.as_toml()
 
     @property
     def phase(self) -> str | None:

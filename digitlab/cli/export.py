@@ -10,6 +10,7 @@ example:
 import argparse
 from pathlib import Path
 
+from digitlab.cli.shell import say
 from digitlab.data.atomic import atomic_write
 from digitlab.errors import DigitlabError
 
@@ -20,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from digitlab.analysis.records import FINE_TUNED_NOTE
     from digitlab.interop.files import WRITERS
     from digitlab.tracking.loading import load_network, run_of
 
@@ -29,7 +31,9 @@ def run(args: argparse.Namespace) -> None:
         raise DigitlabError(f"{args.file} already exists: choose another name, or remove it")
     with atomic_write(args.file) as file:
         if ending == ".toml":
-            file.write(run_of(args.model).recipe.encode())
+            file.write((stored := run_of(args.model)).recipe.encode())
+            if stored.is_fine_tuned:
+                say(FINE_TUNED_NOTE)
         else:
             WRITERS[ending](load_network(args.model), file)
     print(f"Wrote {args.file}")

@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
     elif read:
         _print_readings(read)
     with redirect_stdout(sys.stderr if args.json or args.csv else sys.stdout):
-        _print_accuracy([reading for reading in readings if reading.truth is not None])
+        _print_accuracy(readings)
     if any(x.box for x in read) and (advice := advice_for(network)):
         say(advice)
     if args.preview:
@@ -77,7 +77,8 @@ def run(args: argparse.Namespace) -> None:
 
         figure, shown = preview(readings, network)
         save(figure, args.preview)
-        say(f"Drew {shown:,} of them in {args.preview}")
+        is_full = shown < sum(x.pixels is not None for x in readings)
+        say(f"Drew {shown:,} of them in {args.preview}" + ", which has no more room" * is_full)
     if failures:
         sys.exit("\n".join(f"error: {failure}" for failure in failures))
 
@@ -105,12 +106,12 @@ def _print_readings(readings: list["Reading"]) -> None:
         print(f"\n{file} reads {text}" + f" ({unsure} unsure)" * bool(unsure))
 
 
-def _print_accuracy(labelled: list["Reading"]) -> None:
+def _print_accuracy(readings: list["Reading"]) -> None:
     import numpy as np
 
     from digitlab.model.metrics import confusion_matrix
 
-    if not labelled:
+    if not (labelled := [x for x in readings if x.truth is not None]):
         return
     pairs = [(x.truth, x.label) for x in labelled]
     classes = sorted({x for pair in pairs for x in pair}, key=lambda x: (isinstance(x, str), x))
@@ -119,6 +120,9 @@ def _print_accuracy(labelled: list["Reading"]) -> None:
     confusion = confusion_matrix(truths, labels, len(classes))
     right = confusion.trace()
     print(f"\nAccuracy: {right / len(labelled):.2%} ({right:,} of {len(labelled):,})")
+    if others := list(dict.fromkeys(x.file for x in readings if x.truth is None)):
+        why = "with no label or not read as one digit"
+        print(f"Not counted, {why}: {len(others):,}, such as {others[0]}")
     if unsure := [x.truth != x.label for x in labelled if x.unsure]:
         print(
             f"Unsure: {len(unsure):,}, with {sum(unsure):,} of the {len(labelled) - right:,} wrong"

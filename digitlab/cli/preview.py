@@ -79,7 +79,11 @@ def _tiles(group: list[Reading], network: Network) -> Iterator[Tile]:
             picture = next(itertools.islice(pages_of(path), first.page - 1, None)).convert("RGB")
         size, is_large = np.array(picture.size), len(group) > 1
         boxes = tuple(
-            (np.array(x.box).reshape(2, 2) / size, f"{x.label}" * is_large, _colour(x))
+            (
+                np.array(x.box).reshape(2, 2) / size,
+                f"{x.separator.strip()}{x.label}" * is_large,
+                _colour(x),
+            )
             for x in group
         )
         room = (COLUMNS * 1.1 - 0.1, 16 if len(group) > 20 else 4) if is_large else (1, 1)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from digitlab.model.network import Network
     from digitlab.training.loop import Epoch, Result
 
+FEW_IMAGES = 50
 FIGURES = "train_seconds", "validation_accuracy", "test_accuracy", "best_epoch", "ending"
 
 
@@ -92,11 +93,11 @@ def _what_to_train(args: argparse.Namespace) -> tuple[Config, "Dataset", "Networ
     if not args.start_from:
         return (recipe or Config()).replace(**given), dataset_from(args), None
 
-    from digitlab.prediction.finetuning import GENTLE, dataset_for, fitted_to, is_picture_folder
+    from digitlab.prediction.finetuning import dataset_for, fitted_to, gentle, is_picture_folder
     from digitlab.tracking.loading import load_network
 
     start = load_network(args.start_from)
-    config = fitted_to(start, (recipe or GENTLE).replace(**given))
+    config = fitted_to(start, (recipe or gentle(start)).replace(**given))
     with plain_warnings():
         data = args.data if is_picture_folder(args.data) else dataset_from(args)
         return config, dataset_for(start, data), start
@@ -172,6 +173,8 @@ def _show_result(result: "Result", overlap: int | None, changes: list[dict[str, 
     test = f", test accuracy {result.test_accuracy:.2%}" if result.test_metrics else ""
     test += f" ({overlap:,} test images are also training images)" if overlap else ""
     print(f"Epoch {result.best_epoch} is kept: {own} accuracy {result.metrics.accuracy:.2%}{test}.")
+    if (count := len(result.metrics.labels)) < FEW_IMAGES:
+        print(f"That says little: one {own} image is {100 / count:.0f} points.")
     if changes:
         print()
         rows = [

@@ -172,8 +172,8 @@ def _classes(learnt: list[Images], test: Images | None, options: Options) -> np.
     count = sum(len(images.pixels) for images in learnt)
     if len(labels[0]) < 2 or count < FEWEST_IMAGES:
         raise DigitlabError(
-            f"{first.origin} has {count} images of {len(labels[0])} classes: "
-            f"training needs at least {FEWEST_IMAGES} images and 2 classes"
+            f"{first.origin}: training needs at least {FEWEST_IMAGES} images and 2 classes, "
+            f"not {count} and {len(labels[0])}"
         )
     if len(labels[0]) > max(count // 2, 100):
         raise DigitlabError(

@@ -1,10 +1,12 @@
 """Cells that a spreadsheet shows and never runs."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from typing import IO
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+NEGATIVE = re.compile(r"-([0-9]*\.?[0-9]+)?")
 
 
 def write_csv(file: IO[str], header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -13,8 +15,9 @@ def write_csv(file: IO[str], header: Sequence[str], rows: Iterable[Sequence[obje
 
 
 def as_text(cell: object) -> object:
-    """Put an apostrophe before text that would be taken for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+    """Put an apostrophe before text that would be taken for a formula. A minus sign is none."""
+    is_formula = isinstance(cell, str) and cell.startswith(FORMULA_STARTS)
+    return f"'{cell}" if is_formula and not NEGATIVE.fullmatch(str(cell)) else cell
 
 
 def from_text(cell: str) -> str:

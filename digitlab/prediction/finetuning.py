@@ -7,20 +7,29 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from digitlab.data.dataset import Dataset
 from digitlab.data.images import DataWarning
 from digitlab.data.loading import load_data
-from digitlab.data.readers.folders import is_picture
+from digitlab.data.readers.folders import is_picture, is_sample
 from digitlab.errors import DigitlabError
 from digitlab.model.config import OWN_FILE, Config
 from digitlab.model.layers import Conv, Dense
 from digitlab.model.network import Network
-from digitlab.prediction.tables import on_models_scale
+from digitlab.prediction.pictures import digits_in
+from digitlab.prediction.reading import label_in_name, rejects_non_digits
+from digitlab.prediction.sources import pages_of
+from digitlab.prediction.tables import files_in, on_models_scale
 
-# Small steps, and distortions that make a hundred pictures go further.
-GENTLE = Config(optimizer="adam", learning_rate=0.001, schedule="cosine", batch_size=16, epochs=20)
-GENTLE = GENTLE.replace(affine=0.75, elastic=0.5)
+
+def gentle(network: Network) -> Config:
+    """Small steps, and distortions that make a hundred pictures go further."""
+    config = Config(
+        optimizer="adam", learning_rate=0.001, schedule="cosine", batch_size=16, epochs=20
+    )
+    # Without more non-digits it would forget them, and then part numbers badly.
+    return config.replace(affine=0.75, elastic=0.5, non_digits=0.5 * rejects_non_digits(network))
 
 
 def fitted_to(network: Network, config: Config) -> Config:
@@ -55,11 +64,9 @@ def dataset_for(network: Network, data: Any) -> Dataset:
     """The data as the network reads it: pictures as `predict` prepares them, rows on its scale."""
     shape = network.style.shape
     if is_picture_folder(data):
-        from digitlab.prediction.reading import labelled_pictures
-
         pixels, labels, notes = labelled_pictures(Path(data), network)
         for note in notes:
-            warnings.warn(note, DataWarning, stacklevel=2)
+            warnings.warn(f"{note}, so it is left out", DataWarning, stacklevel=2)
         name = Path(data).resolve().name
         return load_data((pixels, labels), image_shape=shape, as_is=True, name=name)
     if (dataset := load_data(data)).image_shape != shape:
@@ -71,3 +78,36 @@ def dataset_for(network: Network, data: Any) -> Dataset:
         return dataset
     pairs = [(x, np.array(dataset.classes)[y.labels]) for x, y in zip(scaled, parts, strict=True)]
     return replace(load_data(*pairs, as_is=True), name=dataset.name)
+
+
+def labelled_pictures(folder: Path, network: Network) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The pictures named like 7/any.png or 7_any.png, prepared as `predict` prepares them.
+
+    Returns rows of raw pixels, their labels, and a note on each file that is left out.
+    """
+    kept, notes = [], []
+    for path, name in files_in(folder):
+        inner = Path(name).relative_to(folder)
+        found = (label_in_name(x, network) for x in (inner, *inner.parents))
+        if (
+            not is_sample(path)
+            or (label := next((x for x in found if x is not None), None)) is None
+        ):
+            notes.append(f"{name} is no picture with one of the model's classes as its label")
+            continue
+        try:
+            kept += [(_one_digit(page, name, network), label) for page in pages_of(path)]
+        except DigitlabError as error:
+            notes.append(str(error))
+    pixels, labels = [x for x, _ in kept], [x for _, x in kept]
+    if len(set(labels)) < 2:
+        cause = f"{folder} has only pictures of {labels[0]}" if labels else notes[0]
+        raise DigitlabError(f"{cause}: give pictures of several digits, as 7/any.png or 7_any.png")
+    return np.array(pixels, np.float32).reshape(len(pixels), -1), np.array(labels), notes
+
+
+def _one_digit(picture: Image.Image, name: str, network: Network) -> np.ndarray:
+    """A digit that the model would cut in two is just what it has to learn."""
+    if len(found := digits_in(picture, network, may_cut=False)) != 1:
+        raise DigitlabError(f"{name} is " + (f"read as {len(found)} digits" if found else "blank"))
+    return found[0].pixels

@@ -18,6 +18,7 @@ COARSE = 128  # the longer side at which the paper is estimated
 TIGHT = 0.75  # the share of a picture's height that ink fills in a tight crop
 FAINTEST = 6  # of 255 shades: ink stands out from its paper by at least this
 ABOVE_GRAIN = 5  # and by this many standard deviations of the paper's grain
+DEEPEST = 0.35  # the least share of the light that is left in a shadow
 PALEST = 0.45  # of a page's darkest pen, the palest that is still read
 FAINT, FIRM = 0.33, 0.55  # of full ink: a stroke is faint all along, and firm somewhere
 
@@ -84,11 +85,13 @@ def _towards_ink(picture: Image.Image) -> np.ndarray:
 
 
 def _shade(picture: Image.Image, direction: np.ndarray, blur: float) -> np.ndarray:
-    """The picture in one channel, in which ink is high."""
+    """The picture in one channel, in which ink is high and black is 0."""
+    offset, sign = 0.0, direction[0]
     if picture.mode == "RGB":
-        picture = picture.convert("L", (*direction, -255 * direction.clip(max=0).sum()))
-        direction = np.ones(1)
-    return np.asarray(picture.filter(ImageFilter.GaussianBlur(blur))) * np.float32(direction[0])
+        offset, sign = -255 * direction.clip(max=0).sum(), 1
+        picture = picture.convert("L", (*direction, offset))
+    blurred = np.asarray(picture.filter(ImageFilter.GaussianBlur(blur)))
+    return blurred * np.float32(sign) - np.float32(offset)
 
 
 def _ink_in(
@@ -131,7 +134,12 @@ def _without_paper(shade: np.ndarray, beyond: Literal["edge", "reflect"]) -> np.
     ink = shade - _resized(narrow, shade.shape)
     # What only the wide opening wipes out is a shadow, unless it is as dark as a stroke.
     is_shadow = (narrow - wide).max() < 0.6 * ink.max()
-    return ink if is_shadow else shade - _resized(wide, shade.shape)
+    paper = narrow if is_shadow else wide
+    ink = ink if is_shadow else shade - _resized(wide, shade.shape)
+    if paper.max() >= 0:  # light ink
+        return ink
+    # A shadow weakens the ink's contrast as much as it darkens the paper.
+    return ink / _resized((paper / paper.min()).clip(DEEPEST, 1), shade.shape)
 
 
 def _full_strength(ink: np.ndarray) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from digitlab.model.network import Network
 from digitlab.prediction.components import Component, find_components, joined, median_height
 from digitlab.prediction.segmentation import LOWEST, NEAR, POOR, Segmenter, costs_of
-from digitlab.prediction.signs import is_dot_of, separators, sign_of
+from digitlab.prediction.signs import LARGEST, find_signs, is_dot_of, separators
 
 STACKED = 0.12  # the widest gap between the upper and the lower part of a digit
 LONE = 0.6  # the least height of a digit that is alone in its row
@@ -21,11 +21,13 @@ class Digit(NamedTuple):
     separator: str  # what stands before it in its row: "", " ", ".", ",", ":", "-" or " -"
 
 
-def find_rows(ink: np.ndarray, network: Network, is_photo: bool = True) -> list[list[Digit]]:
+def find_rows(
+    ink: np.ndarray, network: Network, is_photo: bool, may_cut: bool
+) -> list[list[Digit]]:
     """Rows of digits, from the top and from the left. Only a photo has stray marks at its edge."""
     parts = find_components(ink)
     parts = _without_strays(parts, ink.shape) if is_photo else parts
-    rows, rest = _read_rows(parts, segmenter := Segmenter(network), is_photo)
+    rows, rest = _read_rows(parts, segmenter := Segmenter(network, may_cut), is_photo)
     # What is left may be specks, or writing of a much smaller size.
     smaller = [x for x in rest if x.height > max(4 * x.pen, 10)]
     if len(smaller) > 1:
@@ -45,6 +47,10 @@ def _read_rows(
     if len(broad := [x.height for x in tall if x.width > 0.2 * x.height]) > 3:
         tall = [x for x in tall if x.height < 1.8 * max(broad)]  # not a margin's line
     rows = _rows(_with_stacked_joined(tall, height, segmenter.network))
+    # Long commas hang so low that they start a row of their own.
+    if full := [row for row in rows if max(x.height for x in row) > LARGEST * height]:
+        hanging = [x for x in rows if x not in full and min(_nearest_rows(x, full, height)) >= 0]
+        rows, low = [x for x in rows if x not in hanging], sum(hanging, low)
     rows = [x for x in rows if not (is_photo and len(x) == 1 and _is_blemish(x[0], tall))]
     homes = collections.defaultdict(list)
     for part, home in zip(low, _nearest_rows(low, rows, height), strict=True):
@@ -142,9 +148,10 @@ def _nearest_rows(low: list[Component], rows: list[list[Component]], height: flo
 
 def _read_row(tall: list[Component], low: list[Component], segmenter: Segmenter) -> list[Digit]:
     height = float(np.quantile([x.height for x in tall], 0.6, method="higher"))
-    signs = {x: sign for x in tall + low if (sign := sign_of(x, tall, height))}
+    signs = find_signs(tall, low, height)
     # A long comma is told from a small 1 by its place alone.
-    segments = segmenter.digits([x for x in tall if x not in signs] + low, [*signs], height)
+    parts = [x for x in tall + low if x not in signs or x.height < LOWEST * height]
+    segments = segmenter.digits(parts, [*signs], height)
     texts = separators([x.ink for x in segments], signs, height)
     return [
         Digit(ink, is_doubtful or any(is_dot_of(ink, x) for x in low), text)

@@ -22,7 +22,7 @@ class Found(NamedTuple):
     is_doubtful: bool = False  # whatever the network says
 
 
-def digits_in(picture: Image.Image, network: Network) -> list[Found]:
+def digits_in(picture: Image.Image, network: Network, may_cut: bool = True) -> list[Found]:
     """The digits of a grey or RGB picture, in reading order. A blank picture has none."""
     if (image := _as_it_is(picture, network.style)) is not None:
         box = Image.fromarray(image > 0.5).getbbox() or (0, 0, *picture.size)
@@ -37,18 +37,20 @@ def digits_in(picture: Image.Image, network: Network) -> list[Found]:
     # A broad white stroke on black may look like an empty sheet.
     for part, (x, y) in filter(None, [find_sheet(picture), (picture, (0, 0))]):
         box = x, y, x + part.width, y + part.height
-        if found := digits_in_ink(find_ink(part), network, box, is_photo=True):
+        if found := digits_in_ink(find_ink(part), network, box, is_photo=True, may_cut=may_cut):
             return found
     return []
 
 
-def digits_in_ink(ink: np.ndarray, network: Network, box: Box, is_photo: bool) -> list[Found]:
+def digits_in_ink(
+    ink: np.ndarray, network: Network, box: Box, is_photo: bool, may_cut: bool = True
+) -> list[Found]:
     """The digits in a mask that covers this box of a picture."""
     from digitlab.prediction.layout import find_rows
     from digitlab.prediction.segmentation import raw_pixels
 
     found, corner, size = [], box[:2], np.subtract(box[2:], box[:2])
-    for row, digits in enumerate(find_rows(ink, network, is_photo), 1):
+    for row, digits in enumerate(find_rows(ink, network, is_photo, may_cut), 1):
         for i, pixels in enumerate(raw_pixels([x.ink for x in digits], network)):
             own, is_doubtful, separator = digits[i]
             ends = np.clip([own.start - own.pen / 2, own.stop + own.pen / 2], 0, ink.shape)

@@ -78,28 +78,6 @@ def predict(
     return readings
 
 
-def labelled_pictures(folder: Path, network: Network) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """The pictures named like 7/any.png or 7_any.png, prepared as `predict` prepares them.
-
-    Returns rows of raw pixels, their labels, and a note on each file that is left out.
-    """
-    kept, notes = [], []
-    for name, group in itertools.groupby(predict(folder, network), lambda x: x.file):
-        first, *_ = readings = list(group)
-        if all(x.truth is not None for x in readings):
-            kept += readings
-        elif first.problem:
-            notes.append(f"{name} is blank" if first.problem == BLANK else first.problem)
-        elif _label_in_name(Path(name), network) is None:
-            notes.append(f"{name} has none of the model's classes as its label")
-        else:
-            notes.append(f"{name} holds {len(readings)} digits, not one")
-    if not kept:
-        raise DigitlabError(f"{notes[0]}: give pictures of one digit, as 7/any.png or 7_any.png")
-    pixels = np.array([x.pixels for x in kept], np.float32).reshape(len(kept), -1)
-    return pixels, np.array([x.truth for x in kept]), notes
-
-
 def read_found(
     found: Sequence[Found], network: Network, name: str = "", page: int = 1, above: int = 0
 ) -> list[Reading]:
@@ -108,7 +86,7 @@ def read_found(
         return [Reading(name, row=above + 1, page=page, problem=BLANK)]
     records = list(_classified(np.array([x.pixels for x in found]), network))
     glue = " " * any(len(str(x)) > 1 for x in network.classes)  # words must not run together
-    truth = _label_in_name(Path(name), network) if len(found) == 1 else None
+    truth = label_in_name(Path(name), network) if len(found) == 1 else None
     starts = np.cumsum(
         [x.position == 1 or x.separator.startswith(" ") or bool(glue) for x in found]
     )
@@ -125,13 +103,20 @@ def read_found(
 
 
 def advice_for(network: Network) -> str:
-    """A pointer to the handwriting recipe, if this model of digits takes an X for one."""
-    if [str(label) for label in network.classes] != list("0123456789"):
-        return ""
+    """A pointer to the handwriting recipe, for a model of digits that needs it."""
+    return ADVICE if _reads_digits(network) and not rejects_non_digits(network) else ""
+
+
+def rejects_non_digits(network: Network) -> bool:
+    """Whether it is a model of digits that does not take an X for one."""
     y, x = np.tile(np.linspace(-1, 1, 50), 2), np.repeat([1, -1], 50)
     crosses = np.array([np.c_[y, width * x * y, 0 * y] for width in (0.7, 1, 1.3)], np.float32)
     scores = network.scores(network.style.raw(draw(crosses, network.style)))
-    return ADVICE if np.ptp(scores, axis=1).max() > 0.15 else ""
+    return _reads_digits(network) and bool(np.ptp(scores, axis=1).max() <= 0.15)
+
+
+def _reads_digits(network: Network) -> bool:
+    return [str(label) for label in network.classes] == list("0123456789")
 
 
 def seen_by(network: Network, reading: Reading) -> np.ndarray:
@@ -195,7 +180,11 @@ def _read_file(path: Path, name: str, network: Network, options: Options) -> lis
 
 def _read_object(source: Any, name: str, network: Network) -> list[Reading]:
     if isinstance(source, Image.Image):
-        return _read_pages([as_picture(source)], getattr(source, "filename", "") or name, network)
+        name = getattr(source, "filename", "") or name
+        try:
+            return _read_pages([as_picture(source)], name, network)
+        except OSError as error:  # Pillow decodes a file only now
+            return [Reading(name, problem=f"{name} can't be read: {error}")]
     images = as_array(source, network.style.shape)
     if images.shape[1:] != network.style.shape or np.shape(source) == network.style.shape:
         return _read_pages(map(as_picture, images), name, network)
@@ -238,7 +227,7 @@ def _classified(pixels: np.ndarray, network: Network) -> Iterator[dict[str, Any]
         }
 
 
-def _label_in_name(path: Path, network: Network) -> Label | None:
+def label_in_name(path: Path, network: Network) -> Label | None:
     """As in a dataset's folders: 7/any.png or 7_any.png."""
     by_text = {str(label): label for label in network.classes}
     return by_text.get(path.parent.name, by_text.get(path.name.split("_")[0]))

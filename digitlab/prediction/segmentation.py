@@ -40,6 +40,7 @@ SHARING = 0.2  # a cut whose two sides share ink
 POOR = 0.6  # a digit for which cuts are tried
 GAP = 7.0  # joining, for each height of paper between
 DROP = 5.0  # leaving out a low component, for each height of its size
+SIGN = 0.5  # joining what looks like a point or a comma
 WIDE = 1.5  # each height of width beyond 1
 LOW = 4.0  # each height that is lacking from 0.6
 
@@ -65,8 +66,8 @@ def costs_of(candidates: Sequence[Component], network: Network) -> np.ndarray:
 class Segmenter:
     """Parts one picture's rows into digits."""
 
-    def __init__(self, network: Network) -> None:
-        self.network, self.tried = network, 0
+    def __init__(self, network: Network, may_cut: bool) -> None:
+        self.network, self.may_cut, self.tried = network, may_cut, 0
 
     def digits(self, row: list[Component], spare: list[Component], height: float) -> list[Segment]:
         """The digits in a row, from the left. Leaving out a `spare` component costs nothing."""
@@ -77,7 +78,7 @@ class Segmenter:
         segments = []
         for i, j in itertools.pairwise([0, *breaks, len(row)]):
             lattice = _Lattice(row[i:j], spare, height, self.network)
-            segments += lattice.segments(may_cut=self.tried < MOST_CANDIDATES)
+            segments += lattice.segments(self.may_cut and self.tried < MOST_CANDIDATES)
             self.tried += len(lattice.costs)
         return segments
 
@@ -190,7 +191,8 @@ class _Lattice:
             return np.inf, None
         gaps = [min(self.gap(i, j) for j in parts if j != i) for i in parts if parts[1:]]
         lacking = max(0.6 - ink.height / self.height, 0)
-        return GAP * max(gaps, default=0) / ink.height + LOW * lacking, ink
+        signs = sum(self.parts[i] in self.spare for i in parts)
+        return GAP * max(gaps, default=0) / ink.height + LOW * lacking + SIGN * signs, ink
 
     def _cuts(self, step: _Step) -> Iterator[_Node]:
         """Nodes that cut through a poor candidate."""

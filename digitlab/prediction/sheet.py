@@ -6,9 +6,12 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from digitlab.prediction.ink import DEEPEST
+
 SIDE = 150  # of the thumbnail in which the sheet is sought, in pixels
 TURNS = np.exp(1j * np.deg2rad(np.arange(0, 90, 2)))
 RECTANGULAR = 0.84  # the share of its tightest rectangle that a sheet fills; an oval fills 0.79
+EDGE = 0.08  # the least step in brightness at its edge, as a share
 
 
 def find_sheet(picture: Image.Image) -> tuple[Image.Image, tuple[int, int]] | None:
@@ -31,24 +34,48 @@ def find_sheet(picture: Image.Image) -> tuple[Image.Image, tuple[int, int]] | No
 
 
 def _sheet(shades: np.ndarray) -> np.ndarray | None:
-    """The inside of the largest bright area, if that is a rectangle."""
+    """The inside of the largest bright area, with its part in shadow, if that is a rectangle."""
     dark, bright = np.percentile(shades, [10, 97])
-    if dark > 0.75 * bright:
+    is_bright = shades > dark + 0.3 * (bright - dark)
+    if dark > 0.75 * bright or not is_bright.any():
         return None
-    numbered, _ = ndimage.label(shades > dark + 0.3 * (bright - dark))
-    if not numbered.any():
+    lit = ndimage.binary_fill_holes(area := _largest(is_bright, is_bright))
+    if area.sum() < 0.7 * lit.sum():
         return None
-    area = numbered == 1 + np.bincount(numbered.ravel())[1:].argmax()
-    sheet = ndimage.binary_fill_holes(area)
-    if not 0.04 < sheet.mean() < 0.92 or area.sum() < 0.7 * sheet.sum():
-        return None
-    # A shadow falls across the picture, while a table lies around the sheet or is nearly black.
+    for sheet in _with_shadow(lit, shades), lit:
+        if _lies_on_table(sheet, shades, bright) and _is_rectangle(sheet):
+            inside = ndimage.binary_erosion(sheet, iterations=2, border_value=1)
+            return inside if inside.sum() > 0.6 * sheet.sum() else None
+    return None
+
+
+def _with_shadow(lit: np.ndarray, shades: np.ndarray) -> np.ndarray:
+    """All that the same edge encloses: paper in shadow may be as dark as the table elsewhere."""
+    unwritten = ndimage.grey_closing(logs := np.log(shades + np.float32(10)), 5)
+    enclosed = ndimage.binary_fill_holes(ndimage.morphological_gradient(unwritten, 3) > EDGE)
+    enclosed &= unwritten > np.median(logs[lit]) + math.log(DEEPEST)
+    whole = lit | _largest(ndimage.minimum_filter(ndimage.grey_opening(enclosed, 9), 3), lit)
+    inside = ndimage.binary_erosion(whole, iterations=2)
+    has_writing = (unwritten - logs > 2 * EDGE)[inside & ~ndimage.maximum_filter(lit, 5)].any()
+    # A tray or a book under the sheet has an edge that the lit part does not reach.
+    return whole if has_writing and lit[whole & ~inside].mean() > 0.15 else lit
+
+
+def _largest(mask: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """The connected part of a mask that covers the most of `within`."""
+    numbered, _ = ndimage.label(mask)
+    return numbered == 1 + np.bincount(numbered[within], minlength=2)[1:].argmax()
+
+
+def _lies_on_table(sheet: np.ndarray, shades: np.ndarray, bright: float) -> bool:
+    """A shadow falls across the picture, while a table lies around the sheet or is nearly black."""
+    if not 0.04 < sheet.mean() < 0.92:
+        return False
     edges = sum(bool(x.any()) for x in (sheet[0], sheet[-1], sheet[:, 0], sheet[:, -1]))
-    if np.percentile(shades[~sheet], 70) > (0.7 if edges < 3 else 0.25) * bright:
-        return None
+    return bool(np.percentile(shades[~sheet], 70) <= (0.7 if edges < 3 else 0.25) * bright)
+
+
+def _is_rectangle(sheet: np.ndarray) -> bool:
     turned = TURNS[:, None] * (np.argwhere(sheet) @ (1, 1j))
     sides = np.ptp([turned.real, turned.imag], axis=2) + 1
-    if sheet.sum() < RECTANGULAR * sides.prod(axis=0).min():
-        return None
-    inside = ndimage.binary_erosion(sheet, iterations=2, border_value=1)
-    return inside if inside.sum() > 0.6 * sheet.sum() else None
+    return bool(sheet.sum() >= RECTANGULAR * sides.prod(axis=0).min())

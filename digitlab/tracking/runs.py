@@ -266,6 +266,7 @@ def _read(row: Row) -> Run | None:
         parameters=int(row.metrics.get("parameters", 0)),
         train_seconds=row.metrics.get("train_seconds", 0),
         best_epoch=int(row.metrics.get("best_epoch", 0)),
+        is_fine_tuned=FINE_TUNED in row.tags,
         **figures,
     )
 

@@ -27,9 +27,10 @@ class StoredModel:
 def open_for(uri: str) -> Workspace:
     """The workspace in which to look a model up."""
     if not (RUN_URI.fullmatch(uri) or ":/" in uri or Path(uri).exists()):
+        name = uri if re.fullmatch(r"[\w-]+", uri) else "mnist"
         raise DigitlabError(
             f"{uri} is no model: give a run id, a model's folder, an .npz file, "
-            "or a URI such as models:/mnist@champion or models:/mnist/2"
+            f"or a URI such as models:/{name}@champion or models:/{name}/2"
         )
     try:
         return Workspace.existing()

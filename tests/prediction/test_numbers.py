@@ -5,7 +5,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from digitlab import Config, DigitlabError, predict, train_evaluate
-from digitlab.prediction.reading import labelled_pictures
+from digitlab.prediction.finetuning import labelled_pictures
+from digitlab.prediction.reading import rejects_non_digits
 from tests.helpers import ROOT, command
 from tests.prediction.handwriting import enlarged, form, number, photographed, write
 
@@ -76,6 +77,15 @@ def test_a_table_on_a_sheet_on_a_desk(network):
     assert readings[0].box == pytest.approx((263, 232, 309, 295), abs=8)
 
 
+@pytest.mark.parametrize("reach", [slice(150, 450), slice(None)], ids=["sheet", "desk too"])
+def test_a_shadow_on_a_sheet_is_not_taken_for_the_desk(reach, network):
+    desk = Image.new("L", (1100, 600), 90)
+    desk.paste(write("27415", (700, 300), 90, 7, (60, 100), pitch=120).convert("L"), (200, 150))
+    shades = np.array(desk, float)
+    shades[reach, 480 : 900 if reach.start else None] *= 0.48
+    assert text(predict(shades.astype(np.uint8), network)) == "27415"
+
+
 def test_an_a4_page_loses_no_digit(network, mnist):
     page, places = Image.new("L", (2480, 3508), 250), []
     for i, pixels in enumerate(mnist.test.pixels[:300]):
@@ -102,6 +112,26 @@ def test_numbers_keep_their_signs_and_gaps(sign, numbers, network):
     if sign:
         ImageDraw.Draw(picture).line(sign, "black", 8)
     assert list(dict.fromkeys(x.number for x in predict(picture, network))) == numbers
+
+
+@pytest.mark.parametrize("tilt", [0, 5, -5])
+def test_commas_on_sloping_rows(tilt, network):
+    picture = Image.new("RGB", (1100, 460), "white")
+    for top in 60, 250:
+        for left, digits in (50, "27"), (260, "45"), (600, "20"), (810, "57"):
+            picture = write(digits, height=100, pen=8, at=(left, top), paper=picture, pitch=85)
+        for left in 240, 790:
+            ImageDraw.Draw(picture).line((left, top + 92, left - 10, top + 135), "black", 8)
+    turned = picture.rotate(tilt, Image.BICUBIC, expand=True, fillcolor="white")
+    assert text(predict(turned, network)) == "27,45 20,57 / 27,45 20,57"
+
+
+def test_evenly_set_digits_need_only_a_small_space(network):
+    picture = Image.new("L", (900, 200), 255)
+    font = ImageFont.load_default(100)
+    for left, digits in (30, "2053"), (295, "3820"), (560, "5032"):
+        ImageDraw.Draw(picture).text((left, 40), digits, 0, font)
+    assert text(predict(picture, network)) == "2053 3820 5032"
 
 
 def test_what_is_no_digit_is_unsure(network):
@@ -158,14 +188,31 @@ def test_the_command_prints_boxes_and_doubts(network, empty_folder):
     assert sorted(x.name for x in empty_folder.iterdir()) == ["model.npz", "p.png", "preview.png"]
 
 
-def test_labelled_pictures_for_training(network, tmp_path):
-    (tmp_path / "7").mkdir()
-    for name, digits in {"7/a": "7", "4_a": "4", "2_a": "25", "5_a": "", "b": "1"}.items():
+def test_labelled_pictures_for_training(network, tmp_path, mnist):
+    (tmp_path / "7/writer").mkdir(parents=True)
+    for name, digits in {"7/writer/a": "7", "4_a": "4", "2_a": "25", "5_a": "", "b": "1"}.items():
         write(digits, (700, 400)).save(tmp_path / f"{name}.png")
+    number(mnist.test.pixels[[1, 3]]).save(cut := tmp_path / "8_cut.png")
+    assert len(predict(cut, network)) == 2
     pixels, labels, notes = labelled_pictures(tmp_path, network)
-    assert labels.tolist() == network.predict(pixels).tolist() == [4, 7]
+    assert labels.tolist() == [4, 7, 8]
+    assert network.predict(pixels[:2]).tolist() == [4, 7]
     for note, phrase in zip(notes, ["2 digits", "blank", "label"], strict=True):
         assert phrase in note
+    network.save("model.npz")
+    printed = command("predict", tmp_path / "4_a.png", cut, "--model", "model.npz").out
+    assert "(1 of 1)\nNot counted" in printed
+
+
+def test_fine_tuning_keeps_the_doubt_about_non_digits(network, empty_folder, mnist):
+    network.save("model.npz")
+    (folder := empty_folder / "mine").mkdir()
+    for i, label in enumerate(mnist.train.labels[:60]):
+        number(mnist.train.pixels[[i]]).save(folder / f"{label}_{i}.png")
+    run = command("train", "--start-from", "model.npz", "--data", folder, "--json").json["run_id"]
+    assert "--start-from" in command("export", run, "tuned.toml").err
+    assert rejects_non_digits(network)
+    assert Config.from_toml("tuned.toml").non_digits > 0
 
 
 def test_small_writing_beside_large_is_kept(network):
