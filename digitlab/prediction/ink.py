@@ -23,11 +23,14 @@ PALEST = 0.45  # of a page's darkest pen, the palest that is still read
 FAINT, FIRM = 0.33, 0.55  # of full ink: a stroke is faint all along, and firm somewhere
 
 
-def find_ink(picture: Image.Image) -> np.ndarray:
-    """Which pixels of a grey or RGB picture are ink, at a size that suits its writing."""
+def find_ink(picture: Image.Image, is_reversed: bool = False) -> np.ndarray:
+    """Which pixels of a grey or RGB picture are ink, at a size that suits its writing.
+
+    With `is_reversed`, the ink is sought on the less likely side of the paper's colour.
+    """
     side = max(picture.size)
     first = _zoomed(picture, SHORTEST / side if side < SHORTEST else 1 / math.ceil(side / LONGEST))
-    direction = _towards_ink(first)
+    direction = _towards_ink(first) * (-1 if is_reversed else 1)
     shade = _shade(first, direction, blur=0.5 + max(first.size) / 1500)
     ink = _ink_in(shade, beyond="edge")
     # A shadow goes on beyond the edge. In a tight crop, what lies along the edge is a stroke.
@@ -132,14 +135,24 @@ def _without_paper(shade: np.ndarray, beyond: Literal["edge", "reflect"]) -> np.
         for size in (reach // 8 * 2 + 1, reach // 2 * 2 + 1)
     )
     ink = shade - _resized(narrow, shade.shape)
-    # What only the wide opening wipes out is a shadow, unless it is as dark as a stroke.
-    is_shadow = (narrow - wide).max() < 0.6 * ink.max()
-    paper = narrow if is_shadow else wide
-    ink = ink if is_shadow else shade - _resized(wide, shade.shape)
+    paper = narrow
+    if not _is_shadow(narrow - wide, wide, ink.max()):
+        paper, ink = wide, shade - _resized(wide, shade.shape)
     if paper.max() >= 0:  # light ink
         return ink
     # A shadow weakens the ink's contrast as much as it darkens the paper.
     return ink / _resized((paper / paper.min()).clip(DEEPEST, 1), shade.shape)
+
+
+def _is_shadow(depth: np.ndarray, paper: np.ndarray, thin_ink: float) -> bool:
+    """Whether what only the wide opening wipes out is a shadow, and no broad stroke."""
+    if (deepest := depth.max()) <= 0.6 * max(thin_ink, 0):
+        return True
+    # A dark one runs out of the picture, lets some light through, and has writing beside it.
+    dark = depth > deepest / 2
+    edges = sum(bool(x.any()) for x in (dark[0], dark[-1], dark[:, 0], dark[:, -1]))
+    is_lit = np.median(depth[dark]) < (1 - DEEPEST) * -np.median(paper[dark])
+    return bool(edges and is_lit and thin_ink > 0.4 * deepest)
 
 
 def _full_strength(ink: np.ndarray) -> float:

@@ -12,6 +12,7 @@ from digitlab.prediction.signs import LARGEST, find_signs, is_dot_of, separators
 
 STACKED = 0.12  # the widest gap between the upper and the lower part of a digit
 LONE = 0.6  # the least height of a digit that is alone in its row
+STEEPEST = 0.35  # the slope of a row
 MARGIN = 0.12  # of the picture
 
 
@@ -125,8 +126,9 @@ def _rows(parts: list[Component]) -> list[list[Component]]:
     """Each component continues the row whose end it is level with, so rows may slope."""
     rows: list[list[Component]] = []
     ends = np.zeros((0, 2))  # the top and bottom of each row's latest full digit
+    slope = _slope(parts)
     for part in sorted(parts, key=lambda x: x.centre[1]):
-        span = part.start[0], part.stop[0]
+        span = np.array([part.start[0], part.stop[0]]) - slope * part.centre[1]
         shared = np.minimum(ends[:, 1], span[1]) - np.maximum(ends[:, 0], span[0])
         heights = ends[:, 1] - ends[:, 0]
         if (shared > 0.25 * np.minimum(heights, part.height)).any():
@@ -136,6 +138,17 @@ def _rows(parts: list[Component]) -> list[list[Component]]:
             rows.append([part])
             ends = np.vstack([ends, span])
     return rows
+
+
+def _slope(parts: list[Component]) -> float:
+    """The usual rise from a component to its neighbour on the right, if there are enough."""
+    centres, rises = np.array([x.centre for x in parts]), []
+    for part in parts[:: len(parts) // 100 + 1]:
+        y, x = (centres - part.centre).T
+        if (is_beside := (x > part.height / 2) & (np.abs(y) < STEEPEST * x)).any():
+            nearest = np.where(is_beside, x, np.inf).argmin()
+            rises.append(y[nearest] / x[nearest])
+    return float(np.median(rises)) if len(rises) > 5 else 0
 
 
 def _nearest_rows(low: list[Component], rows: list[list[Component]], height: float) -> list[int]:

@@ -1,5 +1,6 @@
 """Turn a picture into images for a network: one for each digit, drawn like its training images."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +33,14 @@ def digits_in(picture: Image.Image, network: Network, may_cut: bool = True) -> l
 
     for ink in tight_crops(picture):
         found = digits_in_ink(ink, network, (0, 0, *picture.size), is_photo=False)
-        if len(found) == 1 and network.scores(found[0].pixels[None]).max() > 0.8:
+        if len(found) == 1 and _are_clear(found, network):
             return found
     # A broad white stroke on black may look like an empty sheet.
-    for part, (x, y) in filter(None, [find_sheet(picture), (picture, (0, 0))]):
-        box = x, y, x + part.width, y + part.height
-        if found := digits_in_ink(find_ink(part), network, box, is_photo=True, may_cut=may_cut):
+    parts = [*filter(None, [find_sheet(picture)]), (picture, (0, 0))]
+    for is_reversed, (part, (x, y)) in itertools.product((False, True), parts):
+        ink, box = find_ink(part, is_reversed), (x, y, x + part.width, y + part.height)
+        found = digits_in_ink(ink, network, box, is_photo=True, may_cut=may_cut)
+        if found and (not is_reversed or _are_clear(found, network)):
             return found
     return []
 
@@ -60,6 +63,10 @@ def digits_in_ink(
             place = left, top, max(right, left + 1), max(bottom, top + 1)
             found.append(Found(pixels, place, row, i + 1, separator, is_doubtful))
     return found
+
+
+def _are_clear(found: list[Found], network: Network) -> bool:
+    return bool(network.scores(np.array([x.pixels for x in found])).max(axis=1).mean() > 0.8)
 
 
 def _as_it_is(picture: Image.Image, style: ImageStyle) -> np.ndarray | None:

@@ -53,7 +53,8 @@ def _frame(own: np.ndarray, has_content: bool) -> tuple[np.ndarray, np.ndarray] 
     has_corners = all(x[:rim, :rim].any() for x in (own, own[::-1], own[:, ::-1], own[::-1, ::-1]))
     outline = np.count_nonzero(own[1:] != own[:-1]) + np.count_nonzero(own[:, 1:] != own[:, :-1])
     pen = 2 * own.sum() / max(int(outline), 1)
-    if width < 10 * pen or not (
+    pens = 6 if has_content else 10  # the least width; an empty one may be a bold 0
+    if width < pens * pen or not (
         has_corners or width > 2 * height or outline > 8 * (height + width)
     ):
         return None
@@ -71,7 +72,9 @@ def _frame(own: np.ndarray, has_content: bool) -> tuple[np.ndarray, np.ndarray] 
     widths = _thickness(own.T).T
     for number, place in enumerate(ndimage.find_objects(numbered), 1):
         upright = numbered[place] == number
-        is_printed = np.median(widths[place][upright]) < 1.5 * pen + 1 and (
+        # Thin lines vary in width. One that joins a box's top and foot is hardly a digit.
+        boldest = 2.5 if not is_table and _count(across[place] & upright) > 1 else 1.5
+        is_printed = np.median(widths[place][upright]) < boldest * pen + 1 and (
             is_table or 0.8 * ends < len(upright) < 1.3 * ends + 2 * pen
         )
         if not (is_printed and across[place][upright].any()):
@@ -81,7 +84,7 @@ def _frame(own: np.ndarray, has_content: bool) -> tuple[np.ndarray, np.ndarray] 
     is_closed = min(levels, uprights) > 1 and ends > 0.6 * height
     is_box = has_corners and is_closed and (has_content or width > 0.7 * height)
     is_line = width > max(2 * height, 30 * pen)
-    is_frame = (is_box and width > 10 * pen) or (is_table and uprights > 2) or is_line
+    is_frame = (is_box and width > pens * pen) or (is_table and uprights > 2) or is_line
     return (across, down) if is_frame else None
 
 

@@ -39,8 +39,8 @@ def _sheet(shades: np.ndarray) -> np.ndarray | None:
     is_bright = shades > dark + 0.3 * (bright - dark)
     if dark > 0.75 * bright or not is_bright.any():
         return None
-    lit = ndimage.binary_fill_holes(area := _largest(is_bright, is_bright))
-    if area.sum() < 0.7 * lit.sum():
+    lit = ndimage.binary_fill_holes(_largest(is_bright, is_bright))
+    if is_bright[lit].mean() < 0.7:
         return None
     for sheet in _with_shadow(lit, shades), lit:
         if _lies_on_table(sheet, shades, bright) and _is_rectangle(sheet):

@@ -86,6 +86,25 @@ def test_a_shadow_on_a_sheet_is_not_taken_for_the_desk(reach, network):
     assert text(predict(shades.astype(np.uint8), network)) == "27415"
 
 
+def test_a_narrow_shadow_is_no_stroke(network):
+    shades = np.array(write("27415", (700, 300), 90, 4, (60, 100), pitch=120).convert("L"), float)
+    shades[:, 250:400] *= 0.45
+    assert text(predict(shades.astype(np.uint8), network)) == "27415"
+
+
+def test_small_boxes_in_a_large_picture(network):
+    boxes = form(write("27415", (820, 240), 85, 6, (55, 45), pitch=120), "boxes", 5, 120, 5)
+    page = Image.new("RGB", (2000, 500), "white")
+    page.paste(boxes.reduce(2), (300, 200))
+    assert text(predict(page, network)) == "27415"
+
+
+def test_widely_spaced_digits_stay_in_their_sloping_rows(network):
+    picture = write("27415 50724", (1300, 400), 60, 5, (60, 90), pitch=260, leading=110)
+    turned = picture.rotate(11, Image.BICUBIC, expand=True, fillcolor="white")
+    assert text(predict(turned, network)).replace(" ", "") == "27415/50724"
+
+
 def test_an_a4_page_loses_no_digit(network, mnist):
     page, places = Image.new("L", (2480, 3508), 250), []
     for i, pixels in enumerate(mnist.test.pixels[:300]):
