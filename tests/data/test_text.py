@@ -131,6 +131,7 @@ BROKEN = {
     "is empty": lambda t: "",
     "no rows of pixels": lambda t: plain(t[:0], header=True),
     "a web page": lambda t: "<!DOCTYPE html><html>Not found",
+    "in one cell": lambda t: "label,pixels\n" + plain(t, sep=" ").replace(" ", ",", 1),
     "a pickle": lambda t: b"\x80\x04\x95",
     "cut short": lambda t: gzip.compress(plain(t).encode())[:-99],
     "line 60: 780 values": lambda t: plain(t)[:-11],

@@ -24,6 +24,7 @@ LONGEST_LINE = 1 << 22
 ARFF = re.compile(r"(?i)\s*(%.*\n\s*)*(@relation|\Z)")
 LIBSVM = re.compile(r"(#.*\n)*\s*[-+\d.e]+[ \t]+(qid:\d+ )?\d+:[-+\d.e]+\s")
 BITMAPS = re.compile(r"(?m)^(\s*[01]{8,}[ \t]*$){8,}\s+\w{1,3}\s")  # a label follows each
+IN_ONE_CELL = re.compile(r"(?i)(?=.*,)(\w*,)*(pixels|image)(,\w+)*\n.{0,99}([\d.]+,? ){16}")
 
 
 def read(path: Path, file: IO[bytes], options: Options) -> dict[str, Any]:
@@ -41,6 +42,8 @@ def read(path: Path, file: IO[bytes], options: Options) -> dict[str, Any]:
             return _labelled_bitmaps(path, lines)
         if ARFF.match(head):
             return {path.name: table.parse(path, _arff_as_csv(lines), ",", "ARFF", options)}
+        if IN_ONE_CELL.match(head):
+            raise DigitlabError(f"{path} has each image in one cell: give each pixel a column")
         separator = _separator([x.rstrip(PADDING) for _, x in top[:20][-3:]])
         layout = f"text parted by {SEPARATORS.get(separator or '', 'spaces')}"
         layout += f" in {text.encoding}" * (text.encoding != "utf_8")
