@@ -97,7 +97,7 @@ class Scorer:
         return np.concatenate([forward(self.inputs[rows]) for rows in self.blocks])
 
     def accuracy(self, outputs: np.ndarray) -> float:
-        return float(np.mean(outputs.argmax(axis=1) == self.images.labels))
+        return int(np.count_nonzero(outputs.argmax(axis=1) == self.images.labels)) / len(outputs)
 
     def loss(self, outputs: np.ndarray) -> float:
         return mean_loss(outputs, self.targets, self.trainer.config)
