@@ -12,11 +12,11 @@ from digitlab.backends.kernels.lanes import (
     add_outer,
     copy_pair,
     down,
-    flat,
     prefetch,
     store,
     zeros,
 )
+from digitlab.backends.kernels.rows import ONE
 
 # Standard deviations at strength 1. Lengths are shares of the image's side.
 TURN = 0.1  # radians
@@ -25,6 +25,7 @@ SHEAR = 0.06
 SHIFT = 0.02
 BEND = 0.03
 KNOTS = 6  # the elastic field is a smooth blend of KNOTS x KNOTS random pulls
+TILE = 2 * LANES  # columns of a product that are summed at once
 AHEAD = 4  # images are fetched from memory this far ahead
 
 
@@ -44,7 +45,7 @@ class Warper:
     ) -> None:
         (height, width), self.random = shape, random
         self.strengths = np.array([affine, elastic], float32)
-        wide, pixels = -(-width // LANES) * LANES, height * width
+        wide, pixels = -(-width // TILE) * TILE, height * width
         self.sides = (
             np.ascontiguousarray(_basis(height).T),
             np.pad(_basis(width), ((0, 0), (0, wide - width))),
@@ -52,10 +53,10 @@ class Warper:
         self.room = (
             np.zeros((KNOTS + 2, KNOTS + 2), float32),  # the field
             np.zeros((KNOTS + 2, wide), float32),  # field @ across
-            places := np.zeros((2, pixels + LANES), float32),
+            places := np.zeros((2, pixels + TILE), float32),
             as_strided(places, (2, height, wide + 1), (places.strides[0], 4 * width, 4)),  # by row
-            np.zeros((height + 3, width + 3), float32),  # the image in a frame of blank paper
-            np.zeros(pixels, uint32),  # each place's upper left neighbour in that frame
+            np.zeros((height + 3) * width + 3, float32),  # the image between blank rows
+            np.zeros(pixels, uint32),  # each place's upper left neighbour in there
             np.zeros((2, 2 * pixels), float32),  # its two upper and its two lower neighbours
         )
 
@@ -103,20 +104,19 @@ def _warp(
     blended: ndarray,
     places: ndarray,
     place_rows: ndarray,
-    framed: ndarray,
+    frame: ndarray,
     corners: ndarray,
     neighbours: ndarray,
 ) -> None:
     """Like `rescale`, but reading each image through its warp, with bilinear interpolation."""
     paper, gain, low = scale[0], scale[1], scale[2]
-    height, width, frame = len(downward), framed.shape[1] - 3, flat(framed)
+    height, width = len(downward), pixels.shape[1] // len(downward)
+    image, last = frame[width + 1 :], float32(width)
     for sample in range(len(rows)):
         _fetch_ahead(pixels, rows, sample)
         new, old = inputs[sample], pixels[rows[sample]]
-        for y in range(height):
-            line, source = framed[y + 1, 1:], old[y * width :]
-            for x in range(width):
-                line[x] = float32(source[x]) - paper
+        for i in range(len(old)):
+            image[i] = float32(old[i]) - paper
 
         maps = _affine_maps(draws[sample], strengths[0], slants[rows[sample]], height, width)
         for axis in range(2):
@@ -134,14 +134,19 @@ def _warp(
             row = min(max(ys[i], float32(0)), float32(height + 1))
             column = min(max(xs[i], float32(0)), float32(width + 1))
             top, left = np.floor(row), np.floor(column)
-            ys[i], xs[i] = row - top, column - left
-            corners[i] = int32(top * float32(width + 3) + left)
+            ys[i], xs[i] = row - top, column
+            corners[i] = int32(top * last + left)
+        for line in range(2):
+            pairs, source = neighbours[line], frame[line * width :]
+            for i in range(len(new)):
+                copy_pair(pairs, 2 * i, source, corners[i])
         for i in range(len(new)):
-            copy_pair(upper, 2 * i, frame, corners[i])
-            copy_pair(lower, 2 * i, frame, corners[i] + width + 3)
-        for i in range(len(new)):
-            above = upper[2 * i] + (upper[2 * i + 1] - upper[2 * i]) * xs[i]
-            below = lower[2 * i] + (lower[2 * i + 1] - lower[2 * i]) * xs[i]
+            # Beyond a row's ends lies paper, where the frame has the rows beside it.
+            left = np.floor(xs[i])
+            a, b, share = float32((left > 0) & (left <= last)), float32(left < last), xs[i] - left
+            a, b = a * (ONE - share), b * share
+            above = a * upper[2 * i] + b * upper[2 * i + 1]
+            below = a * lower[2 * i] + b * lower[2 * i + 1]
             new[i] = (above + (below - above) * ys[i]) * gain + low
 
 
@@ -170,9 +175,9 @@ def _affine_maps(draws: ndarray, strength: float, slant: ndarray, height: int, w
 @inlined
 def _multiply(out: ndarray, left: ndarray, right: ndarray) -> None:
     """out = left @ right. Rows of `out` may overlap by their padding, so its end comes first."""
-    for column in range(right.shape[1] - LANES, -1, -LANES):
+    for column in range(right.shape[1] - TILE, -1, -TILE):
         for row in range(0, len(out), 4):
-            total = zeros(4, 1)
+            total = zeros(4, 2)
             for i in range(KNOTS + 2):
                 total = add_outer(total, down(total, left, row, i), right, i, column)
             store(out, row, column, total)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from digitlab.backends import Backend
+from digitlab.backends.kernels.compiler import kernel
 from digitlab.data.dataset import Split
 from digitlab.model.config import Config
 from digitlab.model.metrics import mean_loss
@@ -97,7 +98,19 @@ class Scorer:
         return np.concatenate([forward(self.inputs[rows]) for rows in self.blocks])
 
     def accuracy(self, outputs: np.ndarray) -> float:
-        return int(np.count_nonzero(outputs.argmax(axis=1) == self.images.labels)) / len(outputs)
+        return _count_right(outputs, self.images.labels) / len(outputs)
 
     def loss(self, outputs: np.ndarray) -> float:
         return mean_loss(outputs, self.targets, self.trainer.config)
+
+
+@kernel
+def _count_right(outputs: np.ndarray, labels: np.ndarray) -> int:
+    """How often `argmax` gives the label. NumPy's is slow on short rows."""
+    count = 0
+    for image in range(len(labels)):
+        row, label, rivals = outputs[image], labels[image], 0
+        for i in range(len(row)):
+            rivals += (row[i] > row[label]) | ((row[i] == row[label]) & (i < label))
+        count += (rivals == 0) & (not np.isnan(row[label]))
+    return count

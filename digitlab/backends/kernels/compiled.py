@@ -7,6 +7,7 @@ import numpy as np
 
 from digitlab.backends import ANY, Backend
 from digitlab.backends.kernels import batches, online, state
+from digitlab.backends.kernels.compiler import kernel
 from digitlab.backends.kernels.nodes import ACTIVATIONS, LOSSES, OPTIMIZERS
 from digitlab.backends.kernels.stages import Stage
 from digitlab.model.config import Config
@@ -40,9 +41,7 @@ class Trainer(Backend):
 
     def train(self, inputs: np.ndarray, labels: np.ndarray, rate: float) -> float:
         inputs, labels = self._checked(inputs), np.ascontiguousarray(labels, np.int64)
-        if labels.shape != inputs.shape[:1] or not (
-            labels.min(initial=0) >= NO_CLASS and labels.max(initial=0) < len(self.start.classes)
-        ):
+        if labels.shape != inputs.shape[:1] or not _are_known(labels, len(self.start.classes)):
             raise ValueError("there must be one label for each row, a position in the classes")
         size = min(self.config.batch_size, len(inputs))
         if size > len(self.layers[0].values):  # only ever at the first block, which is the largest
@@ -117,3 +116,12 @@ class Trainer(Backend):
             (online.BLOCK + 1, online.BLOCK),
         )
         self.errors, *self.room = state.aligned(*shapes)
+
+
+@kernel
+def _are_known(labels: np.ndarray, classes: int) -> bool:
+    """NumPy's `min` and `max` would add a twentieth to a small network's step."""
+    strays = 0
+    for i in range(len(labels)):
+        strays += (labels[i] < NO_CLASS) | (labels[i] >= classes)
+    return strays == 0
