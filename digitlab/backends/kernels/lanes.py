@@ -15,6 +15,7 @@ from numba.extending import intrinsic, models, register_model
 from digitlab.backends.kernels.compiler import FAST_MATH
 
 LANES = 16  # the floats in a cache line; rows are padded to a multiple of this
+WORD = 64  # the bits in a word of a mask
 SQUARE = 8  # the side of what `transpose_square` mirrors
 PIECE = ir.VectorType(ir.FloatType(), LANES)
 INDEX = ir.IntType(32)
@@ -157,6 +158,43 @@ def transpose_square(typing: Any, out: Any, matrix: Any, row: Any, column: Any) 
             builder.store(values, line(0, args[3], args[2], i), align=4)
 
     return types.void(out, matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def transpose_bits(typing: Any, out: Any, words: Any) -> Any:
+    """Mirror the square of bits in a vector's first words, by swapping ever smaller corners."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind, places = ir.VectorType(word := ir.IntType(WORD), WORD), range(WORD)
+        starts = (
+            _address(context, builder, *pair, [word(0)], WORD)
+            for pair in zip(signature.args, args, strict=True)
+        )
+        target, source = (builder.bitcast(x, kind.as_pointer()) for x in starts)
+        square = builder.load(source, align=8)
+        for size in 32, 16, 8, 4, 2, 1:
+            order = ir.VectorType(INDEX, WORD)([i ^ size for i in places])
+            others, turn = (
+                builder.shuffle_vector(square, square, order),
+                [-size if i & size else size for i in places],
+            )
+            up, down = (kind([sign * x % WORD for x in turn]) for sign in (1, -1))
+            moved = builder.or_(builder.shl(others, up), builder.lshr(others, down))
+            corner = kind([sum(1 << j for j in places if (i ^ j) & size) for i in places])
+            square = builder.xor(square, builder.and_(builder.xor(square, moved), corner))
+        builder.store(square, target, align=8)
+
+    return types.void(out, words), emit
+
+
+@intrinsic
+def quotient(typing: Any, top: Any, bottom: Any) -> Any:
+    """top / bottom, for finite ones. LLVM may then refine an estimate, and spare the divider."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fdiv(*args, flags=[*sorted(FAST_MATH), "ninf"])
+
+    return types.float32(types.float32, types.float32), emit
 
 
 @intrinsic

@@ -7,7 +7,7 @@ from typing import Any
 from numpy import float32, int32, ndarray
 
 from digitlab.backends.kernels.compiler import inlined, subroutine, switch
-from digitlab.backends.kernels.lanes import flat, float_with_bits
+from digitlab.backends.kernels.lanes import flat, float_with_bits, quotient
 from digitlab.backends.kernels.rows import ONE, TWO, ZERO
 from digitlab.model.activations import LEAK
 from digitlab.model.losses import TINY
@@ -156,7 +156,7 @@ def _sgd(gradient: Any, velocity: Any, square: Any, rate: Any, momentum: Any) ->
 def _adam(gradient: Any, velocity: Any, square: Any, rate: Any, momentum: Any) -> Any:
     velocity += (ONE - momentum) * (gradient - velocity)
     square += float32(1 - ADAM_BETA_2) * (gradient * gradient - square)
-    step = -rate * velocity / (math.sqrt(square) + float32(ADAM_EPSILON))
+    step = quotient(-rate * velocity, math.sqrt(square) + float32(ADAM_EPSILON))
     return step, velocity, ZERO if square < NEGLIGIBLE else square
 
 

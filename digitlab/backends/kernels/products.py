@@ -13,14 +13,17 @@ from digitlab.backends.kernels.compiler import inlined, subroutine, switch
 from digitlab.backends.kernels.lanes import (
     LANES,
     ROOMY,
+    WORD,
     add_outer,
     add_to,
     down,
+    flat,
     nonzero_bits,
+    transpose_bits,
     zeros,
 )
+from digitlab.backends.kernels.rows import fill
 
-WORD = 64
 # The sums that fit the registers, in pieces. Long rows, each on its own, skip the most zeros.
 # A block of short ones loads less, and keeps the processor busy where the result is narrow.
 LONG = 10 if ROOMY else 7
@@ -34,6 +37,9 @@ def find_nonzero(matrix: ndarray, columns: int, by_row: ndarray) -> bool:
     """Fill in the mask of a matrix's first columns. Return whether most of them are nonzero."""
     whole, count = columns // LANES * LANES, 0
     for row in range(len(matrix)):
+        if row == ROWS and count == row * columns:  # as behind a sigmoid: look no further
+            fill(flat(by_row), -1)
+            return True
         for band in range(-(-columns // WORD)):
             start, word = band * WORD, int64(0)
             if start + WORD <= whole:
@@ -53,25 +59,7 @@ def find_nonzero(matrix: ndarray, columns: int, by_row: ndarray) -> bool:
 def transpose_mask(by_column: ndarray, by_row: ndarray, rows: int) -> None:
     for across in range(len(by_row)):
         for band in range(-(-rows // WORD)):
-            square = by_column[band, across * WORD : (across + 1) * WORD]
-            for i in range(WORD):
-                square[i] = by_row[across, band * WORD + i] if band * WORD + i < rows else 0
-            # Mirror the 64 x 64 bits, by swapping ever smaller corners.
-            _swap_corners(square, 32, 0x00000000FFFFFFFF)
-            _swap_corners(square, 16, 0x0000FFFF0000FFFF)
-            _swap_corners(square, 8, 0x00FF00FF00FF00FF)
-            _swap_corners(square, 4, 0x0F0F0F0F0F0F0F0F)
-            _swap_corners(square, 2, 0x3333333333333333)
-            _swap_corners(square, 1, 0x5555555555555555)
-
-
-@inlined
-def _swap_corners(square: ndarray, size: int, corner: int) -> None:
-    for start in range(0, WORD, 2 * size):
-        for i in range(start, start + size):
-            swap = (square[i] >> size ^ square[i + size]) & corner
-            square[i] ^= swap << size
-            square[i + size] ^= swap
+            transpose_bits(by_column[band, across * WORD :], by_row[across, band * WORD :])
 
 
 @inlined

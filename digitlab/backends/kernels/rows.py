@@ -1,5 +1,7 @@
 """Whole-row operations as plain loops, since Numba's array expressions allocate."""
 
+from typing import Any
+
 from numpy import float32, ndarray
 
 from digitlab.backends.kernels.compiler import inlined, subroutine
@@ -23,11 +25,18 @@ def fill(row: ndarray, value: float32) -> None:
 @subroutine
 def sum_rows(out: ndarray, at: int, scale: float32, matrix: ndarray) -> None:
     """out[at] = scale * matrix.sum(axis=0)"""
-    for column in range(0, out.shape[1], LANES):
-        total = zeros(1, 1)
-        for row in range(len(matrix)):
-            total = add_outer(total, (scale,), matrix, row, column)
-        store(out, at, column, total)
+    whole = out.shape[1] - out.shape[1] % (4 * LANES)
+    for column in range(0, whole, 4 * LANES):
+        store(out, at, column, _summed(zeros(1, 4), scale, matrix, column))
+    for column in range(whole, out.shape[1], LANES):
+        store(out, at, column, _summed(zeros(1, 1), scale, matrix, column))
+
+
+@inlined
+def _summed(total: Any, scale: float32, matrix: ndarray, column: int) -> Any:
+    for row in range(len(matrix)):
+        total = add_outer(total, (scale,), matrix, row, column)
+    return total
 
 
 @subroutine

@@ -8,9 +8,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import float32, ndarray
 
-from digitlab.backends.kernels.lanes import LANES, make_array
+from digitlab.backends.kernels.lanes import LANES, WORD, make_array
 from digitlab.backends.kernels.nodes import ACTIVATIONS, LOSSES, OPTIMIZERS
-from digitlab.backends.kernels.products import WORD
 from digitlab.model.config import Config
 from digitlab.model.layers import Dense
 
