@@ -13,7 +13,7 @@ from digitlab.backends.kernels.nodes import ACTIVATIONS, LOSSES, OPTIMIZERS
 from digitlab.model.config import Config
 from digitlab.model.layers import Dense
 
-GRADIENT_ROWS = 32  # gradients are used some rows at a time, while they are in the cache
+GRADIENT_ROWS = 64  # gradients are used some rows at a time, while they are in the cache
 
 
 def settings_for(config: Config) -> ndarray:
