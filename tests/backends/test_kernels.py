@@ -116,3 +116,19 @@ def test_they_stay_in_bounds_on_a_plain_processor_without_a_cache():
     options = {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "1"}
     outcome = python("-c", CHECKED, env=os.environ | options, cwd=ROOT)
     assert (outcome.err, outcome.out) == ("", "completed\n")
+
+
+WEIGHTS = """
+import zlib
+from digitlab import Config, train_evaluate
+for optimizer in "sgd", "adam":
+    config = Config(hidden=(146, 146), optimizer=optimizer, l2=0.01, epochs=2)
+    print(zlib.crc32(train_evaluate(config, "digits").network.weights[0].tobytes()))
+"""
+
+
+def test_the_process_that_compiles_them_gets_the_same_weights_as_later_ones(tmp_path):
+    options = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    compiling, loading = (python("-c", WEIGHTS, env=options, cwd=ROOT) for _ in range(2))
+    assert compiling.code == 0
+    assert compiling.out == loading.out

@@ -11,8 +11,9 @@ import numba
 from numba.core.types import unliteral
 
 ROOT = Path(__file__).parents[3]
-# Sums may be reordered and fused, but NaN and infinity keep their meaning: divergence must show.
-FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+# NaN and infinity keep their meaning: divergence must show. Nothing is reordered, since LLVM would
+# choose one order for the process that compiles a subroutine, and another for those that load it.
+FAST_MATH = {"contract", "nsz"}
 
 # Kernels allocate nothing, so they go without reference counts (_nrt), which cost more than a
 # short loop does. Divisions go unchecked, so that loops with one still vectorise.

@@ -7,7 +7,7 @@ from typing import Any
 from numpy import float32, int32, ndarray
 
 from digitlab.backends.kernels.compiler import inlined, subroutine, switch
-from digitlab.backends.kernels.lanes import flat, float_with_bits, quotient
+from digitlab.backends.kernels.lanes import flat, float_with_bits, quotient, tally
 from digitlab.backends.kernels.rows import ONE, TWO, ZERO
 from digitlab.model.activations import LEAK
 from digitlab.model.losses import TINY
@@ -174,7 +174,7 @@ def _on_parameters(rule: Any) -> Any:
         (values, velocity, square, gradient), (mean, l2, shrink), squares = arrays, factors, ZERO
         for i in range(len(values)):
             value = values[i]
-            squares += value * value
+            squares = tally(squares, value * value)
             slope = (gradient[i] + l2 * value) * mean
             step, speed, square[i] = rule(slope, velocity[i], square[i], rate, momentum)
             velocity[i] = ZERO if abs(speed) < NEGLIGIBLE else speed

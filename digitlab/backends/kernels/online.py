@@ -13,6 +13,7 @@ from typing import Any
 from numpy import float32, ndarray
 
 from digitlab.backends.kernels.compiler import inlined, kernel
+from digitlab.backends.kernels.lanes import tally
 from digitlab.backends.kernels.nodes import activate, apply_slope, output_loss, to_outputs
 from digitlab.backends.kernels.products import add_product, find_nonzero, transpose_mask
 from digitlab.backends.kernels.rows import ONE, ZERO, add_row, fill, sum_rows, transpose
@@ -49,7 +50,7 @@ def train(
         for t in range(len(block)):
             total = ZERO
             for pixel in range(pixels):
-                total += block[t, pixel]
+                total = tally(total, block[t, pixel])
             totals[t], row = total, layer.values[t]
             for i in range(len(row)):
                 row[i] = bias[i] + on_paper[i] + total * owed[i]
@@ -95,7 +96,7 @@ def _learn(t: int, target: ndarray, step: float32, settings: Any, table: ndarray
         for node in range(len(layer.transposed)):
             total, weights = layer.bias[0, node], layer.transposed[node]
             for i in range(len(inputs)):
-                total += weights[i] * inputs[i]
+                total = tally(total, weights[i] * inputs[i])
             layer.values[t, node] = total
 
     layer = layer_at(table, top)
