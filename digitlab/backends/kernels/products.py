@@ -74,62 +74,61 @@ def _count_bits(word: int) -> int:
 def add_product(out: ndarray, left: ndarray, mask: ndarray, is_dense: bool, right: ndarray) -> None:
     """out += left @ right, where `mask` holds the nonzero entries of `left`.
 
-    A tile of columns at a time keeps the sums in registers. A band of `right`'s rows at a time
-    keeps those in the L1 cache, while every row of `left` passes over them.
+    A band of `right`'s rows and a tile of its columns stay in the L1 cache, while every row of
+    `left` passes over them with its sums in registers.
     """
-    pieces, done = out.shape[1] // LANES, 0
+    pieces = out.shape[1] // LANES
     in_blocks = len(out) > 2 and (is_dense or pieces <= NARROW)
-    for tiles in range(-(-pieces // (SHORT if in_blocks else LONG)), 0, -1):
-        job = out, left, mask, right, done * LANES
-        width = -(-(pieces - done) // tiles)
-        done += width
-        if in_blocks:
-            _in_blocks(width - 1, (job,))
-        else:
-            _by_rows(width - 1, (job,))
+    for start in range(0, len(right), WORD):
+        scales, band, done = left[: len(out), start:], right[start : start + WORD], 0
+        for tiles in range(-(-pieces // (SHORT if in_blocks else LONG)), 0, -1):
+            job = out, scales, mask[start // WORD :], band, done * LANES
+            width = -(-(pieces - done) // tiles)
+            done += width
+            if in_blocks:
+                _in_blocks(width - 1, (job,))
+            else:
+                _by_rows(width - 1, (job,))
 
 
 @inlined
 def _add_blocks(nothing: Any, job: Any) -> None:
     """A block of rows visits every entry that one of them needs."""
-    out, left, mask, right, column = job
-    for start in range(0, len(right), WORD):
-        scales, band = left[: len(out), start:], right[start:]
-        for row in range(0, len(out), ROWS):
-            bits = 0
-            for i in range(ROWS):  # masks have spare rows at their end
-                bits |= _word(mask, start, row + i, len(right))
-            if bits:
-                add_to(out, row, column, _summed(nothing, bits, scales, band, row, column))
+    out, scales, mask, band, column = job
+    for row in range(0, len(out), ROWS):
+        bits = 0
+        for i in range(ROWS):  # masks have spare rows at their end
+            bits |= _word(mask, row + i, len(band))
+        if bits:
+            add_to(out, row, column, _summed(nothing, bits, scales, band, row, column))
 
 
 @inlined
 def _add_rows(nothing: Any, job: Any) -> None:
     """Each row visits its own entries. Two rows share the loads for those that both have."""
-    out, left, mask, right, column = job
-    for start in range(0, len(right), WORD):
-        scales, band = left[: len(out), start:], right[start:]
-        for row in range(0, len(out), 2):
-            first = _word(mask, start, row, len(right))
-            second = _word(mask, start, row + 1, len(right)) if row + 1 < len(out) else 0
-            bits = shared = first & second if ROOMY else 0
-            upper = lower = nothing
-            while bits:
-                i = trailing_zeros(bits)
-                upper = add_outer(upper, down(upper, scales, row, i), band, i, column)
-                lower = add_outer(lower, down(lower, scales, row + 1, i), band, i, column)
-                bits &= bits - 1
-            if first:
-                add_to(out, row, column, _summed(upper, first ^ shared, scales, band, row, column))
-            if second:
-                total = _summed(lower, second ^ shared, scales, band, row + 1, column)
-                add_to(out, row + 1, column, total)
+    out, scales, mask, band, column = job
+    for row in range(0, len(out), 2):
+        first = _word(mask, row, len(band))
+        second = _word(mask, row + 1, len(band)) if row + 1 < len(out) else 0
+        bits = shared = first & second if ROOMY else 0
+        upper = lower = nothing
+        while bits:
+            i = trailing_zeros(bits)
+            upper = add_outer(upper, down(upper, scales, row, i), band, i, column)
+            lower = add_outer(lower, down(lower, scales, row + 1, i), band, i, column)
+            bits &= bits - 1
+        if first:
+            add_to(out, row, column, _summed(upper, first ^ shared, scales, band, row, column))
+        if second:
+            add_to(
+                out, row + 1, column, _summed(lower, second ^ shared, scales, band, row + 1, column)
+            )
 
 
 @inlined
-def _word(mask: ndarray, start: int, row: int, columns: int) -> int:
-    present = -1 if columns - start >= WORD else (1 << columns - start) - 1
-    return mask[uint64(start // WORD), uint64(row)] & present if len(mask) else present
+def _word(mask: ndarray, row: int, columns: int) -> int:
+    present = -1 if columns == WORD else (1 << columns) - 1
+    return mask[0, uint64(row)] & present if len(mask) else present
 
 
 @inlined
