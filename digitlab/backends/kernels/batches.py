@@ -19,7 +19,16 @@ from digitlab.backends.kernels.nodes import (
     to_outputs,
 )
 from digitlab.backends.kernels.products import add_product, find_nonzero, transpose_mask
-from digitlab.backends.kernels.rows import ONE, ZERO, add_row, copy_rows, fill, sum_rows, transpose
+from digitlab.backends.kernels.rows import (
+    ONE,
+    ZERO,
+    add_row,
+    copy,
+    copy_rows,
+    fill,
+    sum_rows,
+    transpose,
+)
 from digitlab.backends.kernels.state import GRADIENT_ROWS, Layer, layer_at
 
 
@@ -64,13 +73,16 @@ def run(
         settings.steps += 1
         for index in range(top, -1, -1):
             layer, below = layer_at(table, index), layer_at(table, max(index - 1, 0))
-            error = below.errors[:images] if index else errors[:images]
+            error = below.deltas[:images] if index else errors[:images]
             _hand_down(layer, error, settings.raw_error)
             if index:
                 first -= len(below.transposed)
                 _drop(error, kept[start:], first, len(below.transposed), settings.dropout)
-                arrays = flat(below.deltas[:images]), flat(error), flat(below.values)
-                apply_slope(settings.activation, *arrays, ONE - settings.dropout)
+                if settings.raw_error:
+                    copy(flat(below.errors), flat(error))
+                apply_slope(
+                    settings.activation, flat(error), flat(below.values), ONE - settings.dropout
+                )
             inputs, paper = (below.values[:images], ZERO) if index else (batch, settings.paper)
             squares = _update(layer, inputs, dense >> index % 63 & 1 == 1, paper, rate, settings)
             loss += settings.l2 / 2 * squares

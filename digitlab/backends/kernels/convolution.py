@@ -78,7 +78,6 @@ def backward(
     winners: ndarray,
     weights: ndarray,
     pieces: ndarray,
-    deltas: ndarray,
     active: ndarray,
     record: ndarray,
 ) -> None:
@@ -87,7 +86,8 @@ def backward(
     fill(bias_gradient, ZERO)
     nothing = zeros(1, GROUP)
     for image in range(len(errors)):
-        apply_slope(record[0].activation, deltas, errors[image], values[image], ONE)
+        deltas = errors[image, : values.shape[1]]
+        apply_slope(record[0].activation, deltas, values[image], ONE)
         starts = winners[image]
         if len(below):
             fill(below[image], ZERO)

@@ -58,9 +58,9 @@ def _on_values(function: Any) -> Any:
 
 
 def _on_errors(slope: Any) -> Any:
-    def apply(deltas: ndarray, errors: ndarray, values: ndarray, share: float32) -> None:
-        for i in range(len(deltas)):
-            deltas[i] = errors[i] * slope(values[i] * share)
+    def apply(errors: ndarray, values: ndarray, share: float32) -> None:
+        for i in range(len(errors)):
+            errors[i] *= slope(values[i] * share)
 
     return inlined(apply)
 
@@ -75,11 +75,9 @@ def activate(kind: int, values: ndarray) -> None:
 
 
 @subroutine
-def apply_slope(
-    kind: int, deltas: ndarray, errors: ndarray, values: ndarray, share: float32
-) -> None:
-    """`values * share` are the activations as they were before dropout scaled them."""
-    _apply_slope(kind, (deltas, errors, values, share))
+def apply_slope(kind: int, errors: ndarray, values: ndarray, share: float32) -> None:
+    """Turn errors into deltas. `values * share` are the activations before dropout scaled them."""
+    _apply_slope(kind, (errors, values, share))
 
 
 # A loss takes one image's outputs and targets. It fills in the deltas, and returns the loss.

@@ -16,7 +16,7 @@ from digitlab.backends.kernels.compiler import inlined, kernel
 from digitlab.backends.kernels.lanes import tally
 from digitlab.backends.kernels.nodes import activate, apply_slope, output_loss, to_outputs
 from digitlab.backends.kernels.products import add_product, find_nonzero, transpose_mask
-from digitlab.backends.kernels.rows import ONE, ZERO, add_row, fill, sum_rows, transpose
+from digitlab.backends.kernels.rows import ONE, ZERO, add_row, copy, fill, sum_rows, transpose
 from digitlab.backends.kernels.state import layer_at
 
 BLOCK = 48  # images that share one pass over the first layer
@@ -107,7 +107,7 @@ def _learn(t: int, target: ndarray, step: float32, settings: Any, table: ndarray
 
     for index in range(top, 0, -1):
         below, layer = layer_at(table, index - 1), layer_at(table, index)
-        inputs, error = below.values[t], below.errors[t]
+        inputs, error = below.values[t], below.deltas[t]
         fill(error, ZERO)
         for node in range(len(layer.transposed)):
             weights, change = layer.transposed[node], step * layer.deltas[t, node]
@@ -117,5 +117,7 @@ def _learn(t: int, target: ndarray, step: float32, settings: Any, table: ndarray
                 error[i] += blame * weights[i]
                 weights[i] += change * inputs[i]
             layer.bias[0, node] += float32(settings.bias) * change
-        apply_slope(settings.activation, below.deltas[t], error, inputs, ONE)
+        if index > 1:
+            copy(below.errors[t], error)
+        apply_slope(settings.activation, error, inputs, ONE)
     return loss

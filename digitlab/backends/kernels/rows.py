@@ -17,6 +17,12 @@ def add_row(total: ndarray, scale: float32, row: ndarray) -> None:
 
 
 @inlined
+def copy(out: ndarray, row: ndarray) -> None:
+    for i in range(len(row)):
+        out[i] = row[i]
+
+
+@inlined
 def fill(row: ndarray, value: float32) -> None:
     for i in range(len(row)):
         row[i] = value

@@ -46,10 +46,10 @@ class Stage:
         # Forward, the weights have a row for each input. Backward, they have one for each filter.
         self.by_input, self.tiled_bias = aligned((size * line, padded(filters)), (length,))
         self.by_filter, self.gradient = aligned(*[(filters, len(self.pieces) * LANES)] * 2)
-        sums, deltas = aligned((4 * length + 2 * LANES,), (length,))
+        [sums] = aligned((4 * length + 2 * LANES,))
         # Rows that overlap by their padding, so that the sums lie as compact as the outputs.
         self.sums = sums, as_strided(sums, (len(starts), padded(filters) + 1), (4 * filters, 4))
-        self.room = deltas, np.zeros(length, np.uint32)
+        self.active = np.zeros(length, np.uint32)  # room for a filter's nonzero deltas
         # The values, the optimiser's two memories and the gradient.
         self.weights = np.zeros((4, *start.weights.shape), float32)
         self.bias = np.zeros((4, filters), float32)
@@ -68,7 +68,7 @@ class Stage:
         """Learn from the errors of its output. Return those of its input, and the L2 penalty."""
         below = self.errors[: len(errors) * self.passes_errors]
         given = errors, self.inputs, self.values, self.winners, self.by_filter, self.pieces
-        convolution.backward(self.gradient, self.bias[3], below, *given, *self.room, record)
+        convolution.backward(self.gradient, self.bias[3], below, *given, self.active, record)
         self.weights[3] = self._as_weights(self.gradient)
         penalty = convolution.update(
             self.weights.reshape(4, -1), self.bias, len(errors), rate, record

@@ -44,8 +44,8 @@ class Layer(NamedTuple):
     transposed: ndarray  # (nodes, inputs), for the way back; no columns if errors end here
     bias: ndarray  # (5, nodes): as the first four, and a spare row
     values: ndarray  # (block, nodes): the sums, and then the activations
-    errors: ndarray  # the derivative of the loss by the activations
-    deltas: ndarray  # and by the sums
+    errors: ndarray  # the derivative of the loss by the activations, for `raw_error`
+    deltas: ndarray  # its derivative by the sums
     by_row: ndarray  # the mask of its nonzero inputs
     by_column: ndarray  # the same, for the transpose
     delta_mask: ndarray
