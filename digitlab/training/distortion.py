@@ -113,7 +113,7 @@ def _warp(
     height, width = len(downward), pixels.shape[1] // len(downward)
     image, last = frame[width + 1 :], float32(width)
     for sample in range(len(rows)):
-        _fetch_ahead(pixels, rows, sample)
+        prefetch(slants, rows[min(sample + AHEAD, len(rows) - 1)], 0)
         new, old = inputs[sample], pixels[rows[sample]]
         for i in range(len(old)):
             image[i] = float32(old[i]) - paper
@@ -136,6 +136,7 @@ def _warp(
             top, left = np.floor(row), np.floor(column)
             ys[i], xs[i] = row - top, column
             corners[i] = int32(top * last + left)
+        _fetch_ahead(pixels, rows, sample)  # here, where the wait overlaps other work
         for line in range(2):
             pairs, source = neighbours[line], frame[line * width :]
             for i in range(len(new)):
