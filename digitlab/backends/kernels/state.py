@@ -13,6 +13,7 @@ from digitlab.backends.kernels.nodes import ACTIVATIONS, LOSSES, OPTIMIZERS
 from digitlab.model.config import Config
 from digitlab.model.layers import Dense
 
+HUGE_PAGE = 2**19  # floats
 GRADIENT_ROWS = 64  # gradients are used some rows at a time, while they are in the cache
 
 
@@ -112,6 +113,7 @@ def aligned(*shapes: tuple[int, ...]) -> list[ndarray]:
     """
     sizes = [int(np.prod(shape)) for shape in shapes]
     starts = np.cumsum([0, *(padded(size) + 5 * LANES for size in sizes)])
-    memory = np.zeros(starts[-1] + LANES, float32)
-    memory = memory[-memory.ctypes.data // memory.itemsize % LANES :]
+    unit = HUGE_PAGE if starts[-1] > HUGE_PAGE // 4 else LANES
+    memory = np.zeros(starts[-1] + 2 * unit, float32)  # so that the first and last unit are whole
+    memory = memory[-memory.ctypes.data // memory.itemsize % unit :]
     return [memory[i : i + n].reshape(x) for i, n, x in zip(starts, sizes, shapes, strict=False)]
