@@ -222,8 +222,8 @@ def test_labelled_pictures_for_training(network, tmp_path, mnist):
     assert network.predict(pixels[:2]).tolist() == [4, 7]
     for note, phrase in zip(notes, ["2 digits", "blank", "label"], strict=True):
         assert phrase in note
-    network.save("model.npz")
-    printed = command("predict", tmp_path / "4_a.png", cut, "--model", "model.npz").out
+    network.save(model := tmp_path / "model.npz")
+    printed = command("predict", tmp_path / "4_a.png", cut, "--model", model).out
     assert "(1 of 1)\nNot counted" in printed
 
 

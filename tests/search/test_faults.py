@@ -5,8 +5,9 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
+import psutil
 import pytest
 
 from digitlab.data.export import export
@@ -38,7 +39,11 @@ def count(query):
 
 
 def workers_of(process):
-    return [x for x in process.children() if "popen_loky" in " ".join(x.cmdline())]
+    found = []
+    for child in process.children():
+        with suppress(psutil.NoSuchProcess):  # libraries run short programs as they load
+            found += [child] * ("popen_loky" in " ".join(child.cmdline()))
+    return found
 
 
 def recorded():
