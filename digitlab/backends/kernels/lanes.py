@@ -188,26 +188,6 @@ def transpose_bits(typing: Any, out: Any, words: Any) -> Any:
 
 
 @intrinsic
-def quotient(typing: Any, top: Any, bottom: Any) -> Any:
-    """top / bottom, for finite ones. LLVM may then refine an estimate, and spare the divider."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fdiv(*args, flags=[*sorted(FAST_MATH), "arcp", "ninf"])
-
-    return types.float32(types.float32, types.float32), emit
-
-
-@intrinsic
-def tally(typing: Any, total: Any, term: Any) -> Any:
-    """total + term, in a loop whose terms may be added in any order, so that it vectorises."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fadd(*args, flags=[*sorted(FAST_MATH), "reassoc"])
-
-    return types.float32(types.float32, types.float32), emit
-
-
-@intrinsic
 def copy_pair(typing: Any, out: Any, to: Any, values: Any, at: Any) -> Any:
     """out[to : to + 2] = values[at : at + 2], in one move."""
 
@@ -243,14 +223,6 @@ def flat(typing: Any, matrix: Any) -> Any:
         return make_array(context, builder, signature.return_type, data, [builder.mul(*shape)])
 
     return (matrix.copy(ndim=1)(matrix), emit) if (matrix.ndim, matrix.layout) == (2, "C") else None
-
-
-@intrinsic
-def float_with_bits(typing: Any, bits: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], ir.FloatType())
-
-    return types.float32(types.int32), emit
 
 
 def make_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:

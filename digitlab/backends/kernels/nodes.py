@@ -7,8 +7,9 @@ from typing import Any
 from numpy import float32, int32, ndarray
 
 from digitlab.backends.kernels.compiler import inlined, subroutine, switch
-from digitlab.backends.kernels.lanes import flat, float_with_bits, quotient, tally
+from digitlab.backends.kernels.lanes import flat
 from digitlab.backends.kernels.rows import ONE, TWO, ZERO
+from digitlab.backends.kernels.scalars import float_with_bits, quotient, tally
 from digitlab.model.activations import LEAK
 from digitlab.model.losses import TINY
 from digitlab.model.optimizers import ADAM_BETA_2, ADAM_EPSILON

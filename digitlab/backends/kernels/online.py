@@ -13,10 +13,10 @@ from typing import Any
 from numpy import float32, ndarray
 
 from digitlab.backends.kernels.compiler import inlined, kernel
-from digitlab.backends.kernels.lanes import tally
 from digitlab.backends.kernels.nodes import activate, apply_slope, output_loss, to_outputs
 from digitlab.backends.kernels.products import add_product, find_nonzero, transpose_mask
 from digitlab.backends.kernels.rows import ONE, ZERO, add_row, copy, fill, sum_rows, transpose
+from digitlab.backends.kernels.scalars import tally
 from digitlab.backends.kernels.state import layer_at
 
 BLOCK = 48  # images that share one pass over the first layer
