@@ -1,7 +1,7 @@
 """The implementations of backpropagation, behind one small interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from importlib import import_module
 from typing import ClassVar
 
@@ -43,9 +43,9 @@ class Backend(ABC):
     def network(self) -> Network:
         """A copy of the network as it is now."""
 
-    def forward_function(self, latest: Network) -> Callable[[np.ndarray], np.ndarray]:
-        """What measures the network that `network` last gave. A backend may have a faster way."""
-        return latest.forward
+    def outputs(self, latest: Network, blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
+        """What the last `network` gives for blocks of inputs. A backend may have a faster way."""
+        return np.concatenate([latest.forward(inputs) for inputs in blocks])
 
     def kept_nodes(self, rows: int) -> np.ndarray:
         """For each image, which nodes of all hidden layers dropout leaves in.

@@ -19,6 +19,6 @@ def fast_scores(network: Network, pixels: np.ndarray) -> np.ndarray:
 
     stages = [len(x.bias) for x in hidden if isinstance(x, Conv)]
     config = Config(conv=stages, input_range=network.preparation.input_range)
-    forward = Trainer(config, network).forward_function(network)
     rows = network.preparation.checked_rows(pixels)
-    return np.concatenate([forward(network.preparation(x)) for x in chunks(rows)])
+    blocks = map(network.preparation, chunks(rows))
+    return Trainer(config, network).outputs(network, blocks, len(rows))

@@ -26,7 +26,7 @@ SHIFT = 0.02
 BEND = 0.03
 KNOTS = 6  # the elastic field is a smooth blend of KNOTS x KNOTS random pulls
 TILE = 2 * LANES  # columns of a product that are summed at once
-AHEAD = 4  # images are fetched from memory this far ahead
+AHEAD = 6  # images are fetched from memory this far ahead
 
 
 class Warper:
@@ -64,7 +64,7 @@ class Warper:
         self, inputs: ndarray, pixels: ndarray, rows: ndarray, scale: ndarray, slants: ndarray
     ) -> None:
         # One draw, an image after another, so that the size of a backend's blocks changes nothing.
-        size = len(rows), 6 + 2 * KNOTS**2
+        size = len(inputs), 6 + 2 * KNOTS**2
         draws = (
             self.random.standard_normal(size, float32) if self.random else np.zeros(size, float32)
         )
@@ -82,7 +82,7 @@ def _basis(length: int) -> ndarray:
 @kernel
 def rescale(inputs: ndarray, pixels: ndarray, rows: ndarray, scale: ndarray) -> None:
     paper, gain, low = scale[0], scale[1], scale[2]
-    for sample in range(len(rows)):
+    for sample in range(len(inputs)):
         _fetch_ahead(pixels, rows, sample)
         new, old = inputs[sample], pixels[rows[sample]]
         for i in range(len(old)):
@@ -112,7 +112,7 @@ def _warp(
     paper, gain, low = scale[0], scale[1], scale[2]
     height, width = len(downward), pixels.shape[1] // len(downward)
     image, last = frame[width + 1 :], float32(width)
-    for sample in range(len(rows)):
+    for sample in range(len(inputs)):
         prefetch(slants, rows[min(sample + AHEAD, len(rows) - 1)], 0)
         new, old = inputs[sample], pixels[rows[sample]]
         for i in range(len(old)):
@@ -156,6 +156,7 @@ def _fetch_ahead(pixels: ndarray, rows: ndarray, sample: int) -> None:
     later = rows[min(sample + AHEAD, len(rows) - 1)]
     for column in range(0, pixels.shape[1], 64 // pixels.itemsize):
         prefetch(pixels, later, column)
+    prefetch(pixels, later, pixels.shape[1] - 1)  # a row starts anywhere in a cache line
 
 
 @inlined

@@ -1,5 +1,6 @@
 """Deliver inputs a block at a time, so that a dataset is never copied as floats."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -31,14 +32,18 @@ class Inputs:
             parts = [slants(style.darkness(x), style.shape) for x in chunks(images.pixels)]
             self.slants = np.concatenate(parts)
 
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        """Each block overwrites the one before."""
-        inputs = self.block[: len(rows)]
+    def blocks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The inputs for these rows. Each block overwrites the one before."""
+        for start in range(0, len(rows), len(self.block)):
+            self.fill(inputs := self.block[: len(rows) - start], rows[start:])
+            yield inputs
+
+    def fill(self, inputs: np.ndarray, rows: np.ndarray) -> None:
+        """Fill `inputs` from the first of these rows, and start to fetch the next."""
         if self.warper:
             self.warper.warp(inputs, self.pixels, rows, self.scale, self.slants)
         else:
             rescale(inputs, self.pixels, rows, self.scale)
-        return inputs
 
 
 class Feed:
@@ -66,7 +71,7 @@ class Feed:
             given = images[rows], network.classes, network.style, config, style_random
             self.handwriting = Handwriting(*given)
         self._use(images, rows)
-        self.inputs[rows[:0]]  # compile now, outside the timed epochs
+        self.inputs.fill(self.inputs.block[:0], rows)  # compile now, outside the timed epochs
 
     def epoch(self) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
         """Blocks of inputs and labels, each with the share of the epoch that came before it."""
@@ -74,9 +79,8 @@ class Feed:
             self._use(images := self.handwriting.epoch(), np.arange(len(images)))
         order = self.order_random.permutation(self.rows) if self.shuffle else self.rows
         labels = self.labels[order]
-        for start in range(0, len(order), self.size):
-            block = slice(start, start + self.size)
-            yield self.inputs[order[block]], labels[block], start / len(order)
+        for start, inputs in zip(itertools.count(0, self.size), self.inputs.blocks(order)):
+            yield inputs, labels[start : start + self.size], start / len(order)
 
     def _use(self, images: Split, rows: np.ndarray) -> None:
         self.inputs = Inputs(images, self.preparation, min(self.size, len(rows)), self.warper)
@@ -90,12 +94,12 @@ class Scorer:
         self.images, self.trainer = images, trainer
         self.targets, size = trainer.targets[images.labels], min(trainer.block_size, CHUNK)
         self.inputs = Inputs(images, trainer.start.preparation, size)
-        self.blocks = np.split(np.arange(len(images)), range(size, len(images), size))
+        self.rows = np.arange(len(images))
 
     def outputs(self, network: Network, is_latest: bool = True) -> np.ndarray:
         """If the network is the trainer's latest, the trainer may have a faster way."""
-        forward = self.trainer.forward_function(network) if is_latest else network.forward
-        return np.concatenate([forward(self.inputs[rows]) for rows in self.blocks])
+        backend = type(self.trainer) if is_latest else Backend
+        return backend.outputs(self.trainer, network, self.inputs.blocks(self.rows), len(self.rows))
 
     def accuracy(self, outputs: np.ndarray) -> float:
         return _count_right(outputs, self.images.labels) / len(outputs)

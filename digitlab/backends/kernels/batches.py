@@ -41,12 +41,12 @@ def run(
     rate: float,
     record: ndarray,
     table: ndarray,
-    errors: ndarray,
+    out: ndarray,
 ) -> float:
     """Take one step for each batch, and return the summed loss.
 
-    `errors`, if it has rows, gets the last batch's derivative by its inputs. With no labels,
-    nothing is learnt, and the outputs are left in the last layer's values.
+    `out`, if it has rows, gets the last batch's derivative by its inputs. With no labels, nothing
+    is learnt, and it gets the outputs.
     """
     settings, loss, top = record[0], 0.0, len(table) - 1
     block = settings.block if len(labels) else len(ink)
@@ -63,6 +63,8 @@ def run(
                 first += len(layer.transposed)
         to_outputs(settings.softmax, inputs, targets.shape[1])
         if len(labels) == 0:
+            for image in range(images):
+                copy(out[image], inputs[image, : out.shape[1]])
             break
 
         for image in range(images):
@@ -73,7 +75,7 @@ def run(
         settings.steps += 1
         for index in range(top, -1, -1):
             layer, below = layer_at(table, index), layer_at(table, max(index - 1, 0))
-            error = below.deltas[:images] if index else errors[:images]
+            error = below.deltas[:images] if index else out[:images]
             _hand_down(layer, error, settings.raw_error)
             if index:
                 first -= len(below.transposed)

@@ -1,7 +1,7 @@
 """The compiled kernels as a backend."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -71,14 +71,15 @@ class Trainer(Backend):
         biases += [x.bias[0, : len(x.transposed)] for x in self.layers]
         return self.start.with_parameters(map(np.copy, weights), map(np.copy, biases))
 
-    def forward_function(self, latest: Network) -> Callable[[np.ndarray], np.ndarray]:
-        return self._outputs
-
-    def _outputs(self, inputs: np.ndarray) -> np.ndarray:
-        if len(inputs) > CHUNK:
-            raise ValueError(f"at most {CHUNK} rows can be measured at once")
-        self._dense(self._features(self._checked(inputs)), NO_LABELS, NO_DROPOUT, 0.0)
-        return self.layers[-1].values[: len(inputs), : len(self.start.classes)].copy()
+    def outputs(self, latest: Network, blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
+        rest = outputs = np.empty((rows, len(latest.classes)), np.float32)
+        given = NO_LABELS, NO_DROPOUT, self.targets, 0.0, self.record, self.table
+        for inputs in blocks:
+            if len(inputs) > min(CHUNK, len(rest)):
+                raise ValueError(f"blocks must have at most {CHUNK} rows each, and {rows} in all")
+            batches.run(self._features(self._checked(inputs)), *given, rest)
+            rest = rest[len(inputs) :]
+        return outputs[: rows - len(rest)]
 
     def _checked(self, inputs: np.ndarray) -> np.ndarray:
         """The kernels check nothing. They get the ink, as plain C arrays of float32."""
