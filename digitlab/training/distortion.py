@@ -16,7 +16,9 @@ from digitlab.backends.kernels.lanes import (
     store,
     zeros,
 )
+from digitlab.backends.kernels.products import ROWS, SHORT
 from digitlab.backends.kernels.rows import ONE
+from digitlab.backends.kernels.state import aligned
 
 # Standard deviations at strength 1. Lengths are shares of the image's side.
 TURN = 0.1  # radians
@@ -25,7 +27,8 @@ SHEAR = 0.06
 SHIFT = 0.02
 BEND = 0.03
 KNOTS = 6  # the elastic field is a smooth blend of KNOTS x KNOTS random pulls
-TILE = 2 * LANES  # columns of a product that are summed at once
+PIECES = min(SHORT, 2)  # of a product's rows, which are summed at once
+TILE = PIECES * LANES
 AHEAD = 6  # images are fetched from memory this far ahead
 
 
@@ -50,15 +53,16 @@ class Warper:
             np.ascontiguousarray(_basis(height).T),
             np.pad(_basis(width), ((0, 0), (0, wide - width))),
         )
-        self.room = (
-            np.zeros((KNOTS + 2, KNOTS + 2), float32),  # the field
-            np.zeros((KNOTS + 2, wide), float32),  # field @ across
-            places := np.zeros((2, pixels + TILE), float32),
-            as_strided(places, (2, height, wide + 1), (places.strides[0], 4 * width, 4)),  # by row
-            np.zeros((height + 3) * width + 3, float32),  # the image between blank rows
-            np.zeros(pixels, uint32),  # each place's upper left neighbour in there
-            np.zeros((2, 2 * pixels), float32),  # its two upper and its two lower neighbours
+        field, blended, places, frame, neighbours = aligned(
+            (KNOTS + 2, KNOTS + 2),
+            (KNOTS + 2, wide),  # field @ across
+            (2, pixels + TILE),
+            ((height + 3) * width + 3,),  # the image between blank rows
+            (2, 2 * pixels),  # each place's two upper and two lower neighbours in there
         )
+        by_row = as_strided(places, (2, height, wide + 1), (places.strides[0], 4 * width, 4))
+        corners = np.zeros(pixels, uint32)  # where the first of those lies
+        self.room = field, blended, places, by_row, frame, corners, neighbours
 
     def warp(
         self, inputs: ndarray, pixels: ndarray, rows: ndarray, scale: ndarray, slants: ndarray
@@ -111,7 +115,7 @@ def _warp(
     """Like `rescale`, but reading each image through its warp, with bilinear interpolation."""
     paper, gain, low = scale[0], scale[1], scale[2]
     height, width = len(downward), pixels.shape[1] // len(downward)
-    image, last = frame[width + 1 :], float32(width)
+    image, next_row, last = frame[width + 1 :], frame[width:], float32(width)
     for sample in range(len(inputs)):
         prefetch(slants, rows[min(sample + AHEAD, len(rows) - 1)], 0)
         new, old = inputs[sample], pixels[rows[sample]]
@@ -137,10 +141,9 @@ def _warp(
             ys[i], xs[i] = row - top, column
             corners[i] = int32(top * last + left)
         _fetch_ahead(pixels, rows, sample)  # here, where the wait overlaps other work
-        for line in range(2):
-            pairs, source = neighbours[line], frame[line * width :]
-            for i in range(len(new)):
-                copy_pair(pairs, 2 * i, source, corners[i])
+        for i, corner in enumerate(corners):
+            copy_pair(upper, 2 * i, frame, corner)
+            copy_pair(lower, 2 * i, next_row, corner)
         for i in range(len(new)):
             # Beyond a row's ends lies paper, where the frame has the rows beside it.
             left = np.floor(xs[i])
@@ -178,8 +181,8 @@ def _affine_maps(draws: ndarray, strength: float, slant: ndarray, height: int, w
 def _multiply(out: ndarray, left: ndarray, right: ndarray) -> None:
     """out = left @ right. Rows of `out` may overlap by their padding, so its end comes first."""
     for column in range(right.shape[1] - TILE, -1, -TILE):
-        for row in range(0, len(out), 4):
-            total = zeros(4, 2)
+        for row in range(0, len(out), ROWS):
+            total = zeros(ROWS, PIECES)
             for i in range(KNOTS + 2):
                 total = add_outer(total, down(total, left, row, i), right, i, column)
             store(out, row, column, total)

@@ -1,13 +1,15 @@
 """The one epoch loop, shared by all backends."""
 
+import functools
 import math
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from digitlab import backends
 from digitlab.backends.own import pin
@@ -96,7 +98,7 @@ def train_evaluate(
         limit = min(config.train_size, dataset.training_limit or config.train_size)
         dataset = replace(dataset, training_limit=limit)
     # One thread gives the same weights in a study's worker, a notebook and a rerun.
-    with threadpool_limits(1), np.errstate(all="ignore"):
+    with _thread_pools(len(sys.modules)).limit(limits=1), np.errstate(all="ignore"):
         result = _train(backend, config, dataset, test, on_epoch, start_from)
     return replace(result, start_from=start_from)
 
@@ -105,6 +107,12 @@ def check_trainable(config: Config, dataset: Dataset) -> type[backends.Backend]:
     """Refuse what won't fit, and what the backend lacks. Return the backend."""
     check_memory(config, dataset)
     return backends.load(config)
+
+
+@functools.lru_cache(1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding them takes longer than a small training does, and only an import can add one."""
+    return ThreadpoolController()
 
 
 def _train(
