@@ -38,9 +38,10 @@ class Metrics:
 def evaluate(outputs: np.ndarray, labels: np.ndarray, config: Config) -> Metrics:
     classes, predicted = outputs.shape[1], outputs.argmax(axis=1)
     is_label = labels[:, None] == np.arange(classes)
+    losses = LOSSES[config.loss].value(outputs, target_table(classes, config)[labels])
     return Metrics(
         accuracy=float(np.mean(predicted == labels)),
-        loss=mean_loss(outputs, target_table(classes, config)[labels], config),
+        loss=float(losses.sum()) / len(outputs),
         exact_match=float(np.mean(((outputs > 0.5) == is_label).all(axis=1))),
         confusion=confusion_matrix(labels, predicted, classes),
         labels=labels,
@@ -59,10 +60,6 @@ def target_table(classes: int, config: Config) -> np.ndarray:
     table = np.where(np.eye(classes, dtype=bool), right, wrong)
     table += config.label_smoothing * (table.mean() - table)
     return np.vstack([table, table.mean(axis=0)]).astype(np.float32)
-
-
-def mean_loss(outputs: np.ndarray, targets: np.ndarray, config: Config) -> float:
-    return float(LOSSES[config.loss].value(outputs, targets).sum()) / len(outputs)
 
 
 def fit_temperature(outputs: np.ndarray, labels: np.ndarray) -> float:

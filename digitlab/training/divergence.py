@@ -13,8 +13,11 @@ class Watch:
     """Numbers that blow up end a run at once. A collapse to guessing is judged only at its end,
     since a network can recover from a wild start."""
 
-    def __init__(self, start: Network, untrained_loss: float) -> None:
+    def __init__(self, start: Network, untrained_loss: float, labels: np.ndarray) -> None:
         self.start, self.untrained_loss = start, untrained_loss
+        sizes = np.bincount(labels)
+        self.chance = 1 / np.count_nonzero(sizes)
+        self.shares = self.chance / sizes[labels]  # each class counts alike
         self.epochs, self.guessing, self.overshot, self.exploded = 0, 0, False, False
 
     def explodes(self, network: Network, loss: float) -> bool:
@@ -22,11 +25,9 @@ class Watch:
         self.exploded = not (bounded and math.isfinite(loss))
         return self.exploded
 
-    def note(self, loss: float, predicted: np.ndarray, labels: np.ndarray) -> None:
-        sizes = np.bincount(labels)
-        recall = np.bincount(labels, predicted == labels)[sizes > 0] / sizes[sizes > 0]
-        # Less than a tenth of the way from chance, with each class counting alike.
-        self.guessing = self.guessing + 1 if recall.mean() < 0.1 + 0.9 / len(recall) else 0
+    def note(self, loss: float, is_right: np.ndarray) -> None:
+        is_guessing = self.shares @ is_right < self.chance + (1 - self.chance) / 10
+        self.guessing = self.guessing + 1 if is_guessing else 0
         self.overshot |= loss > 1.1 * self.untrained_loss
         self.epochs += 1
 

@@ -9,7 +9,7 @@ from digitlab.backends import Backend
 from digitlab.backends.kernels.compiler import kernel
 from digitlab.data.dataset import Split
 from digitlab.model.config import Config
-from digitlab.model.metrics import mean_loss
+from digitlab.model.losses import LOSSES
 from digitlab.model.network import CHUNK, Network, chunks
 from digitlab.model.preparation import Preparation, slants
 from digitlab.training.distortion import Warper, rescale
@@ -92,20 +92,26 @@ class Scorer:
 
     def __init__(self, images: Split, trainer: Backend) -> None:
         self.images, self.trainer = images, trainer
-        self.targets, size = trainer.targets[images.labels], min(trainer.block_size, CHUNK)
-        self.inputs = Inputs(images, trainer.start.preparation, size)
+        self.inputs = Inputs(images, trainer.start.preparation, min(trainer.block_size, CHUNK))
+        targets = trainer.targets[images.labels].ravel()
+        # Outputs with a target of 0 add nothing to a softmax's loss, and they are most of them.
+        self.counted = np.flatnonzero(targets) if trainer.config.output == "softmax" else ...
+        self.targets = targets[self.counted]
         self.rows = np.arange(len(images))
 
     def outputs(self, network: Network, is_latest: bool = True) -> np.ndarray:
         """If the network is the trainer's latest, the trainer may have a faster way."""
-        backend = type(self.trainer) if is_latest else Backend
-        return backend.outputs(self.trainer, network, self.inputs.blocks(self.rows), len(self.rows))
+        blocks = self.inputs.blocks(self.rows)
+        if is_latest:
+            return self.trainer.outputs(network, blocks, len(self.rows))
+        return np.concatenate([network.forward(inputs) for inputs in blocks])
 
     def accuracy(self, outputs: np.ndarray) -> float:
         return _count_right(outputs, self.images.labels) / len(outputs)
 
     def loss(self, outputs: np.ndarray) -> float:
-        return mean_loss(outputs, self.targets, self.trainer.config)
+        losses = LOSSES[self.trainer.config.loss].value(outputs.ravel()[self.counted], self.targets)
+        return float(losses.sum()) / len(outputs)
 
 
 @kernel

@@ -138,7 +138,7 @@ def _train(
     training = Scorer(sample, trainer)
     validation = Scorer(dataset.validation, trainer) if config.hold_out else None
     testing = Scorer(dataset.test, trainer) if test and dataset.test else None
-    watch = divergence.Watch(start, training.loss(training.outputs(start)))
+    watch = divergence.Watch(start, training.loss(training.outputs(start)), sample.labels)
 
     history: list[Epoch] = []
     ending: Ending = "completed"
@@ -156,9 +156,9 @@ def _train(
         if watch.explodes(network, loss):
             break
         outputs = training.outputs(network)
-        watch.note(loss, outputs.argmax(axis=1), sample.labels)
+        watch.note(loss, is_right := outputs.argmax(axis=1) == sample.labels)
         rate = config.rate * schedule.share((number - 1) / config.epochs)
-        epoch = Epoch(number, rate, spent, loss, training.accuracy(outputs))
+        epoch = Epoch(number, rate, spent, loss, float(is_right.mean()))
         if validation:
             outputs = validation.outputs(network)
             figures = validation.loss(outputs), validation.accuracy(outputs)

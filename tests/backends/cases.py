@@ -59,5 +59,7 @@ def assert_same_steps(config, other, tolerance=2e-3, **shapes):
         assert np.abs(ours - theirs).max() <= tolerance * np.abs(theirs - before).max() + 3e-7
     latest = one.network()
     np.testing.assert_allclose(
-        one.outputs(latest, np.array_split(inputs, 2), len(inputs)), latest.forward(inputs), atol=1e-5
+        one.outputs(latest, np.array_split(inputs, 2), len(inputs)),
+        latest.forward(inputs),
+        atol=1e-5,
     )

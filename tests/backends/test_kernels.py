@@ -81,6 +81,12 @@ def test_arrays_are_checked_on_their_way_in():
             loss(*wrong)
 
 
+def test_outputs_are_not_written_past_their_end():
+    start, inputs, _ = problem(config := Config())
+    with pytest.raises(ValueError, match="in all"):
+        compiled.Trainer(config, start).outputs(start, [inputs, inputs], len(inputs) + 1)
+
+
 def test_memory_grows_in_step_with_the_batch():
     start, inputs, labels = problem(config := Config(hidden=4, batch_size=10**6), images=40_000)
     (trainer := compiled.Trainer(config, start)).train(inputs, labels, 0.1)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from digitlab import Config, DigitlabError, train_evaluate
+from digitlab.model.config import choices
 from tests.helpers import python
 
 
@@ -12,6 +13,15 @@ def test_the_best_validation_epoch_is_kept(digits):
     curve = [epoch.validation_accuracy for epoch in result.history]
     kept = np.mean(result.network.predict(digits.validation.pixels) == digits.validation.labels)
     assert kept == result.validation_accuracy == max(curve) == curve[result.best_epoch - 1]
+
+
+@pytest.mark.parametrize("loss", choices("loss"))
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_an_epoch_is_measured_as_the_result_is(loss, smoothing, digits):
+    result = train_evaluate(Config(epochs=1, loss=loss, label_smoothing=smoothing), digits)
+    [epoch], metrics = result.history, result.metrics
+    assert epoch.validation_loss == pytest.approx(metrics.loss, rel=1e-5)
+    assert epoch.validation_accuracy == metrics.accuracy
 
 
 def test_test_images_are_sealed_unless_asked_for(digits):
