@@ -10,6 +10,7 @@ from digitlab.errors import DigitlabError
 
 EIGHT_WAYS = np.ones((3, 3), bool)
 MOST_COMPONENTS = 10_000
+STEEPEST = 0.35  # the slope of a row
 TRACED_HEIGHT = 44  # of a digit, in pixels
 
 
@@ -63,6 +64,17 @@ def median_height(heights: Sequence[float], areas: Sequence[float]) -> float:
         return 0
     weights = np.minimum(np.square(heights), np.multiply(areas, 20))
     return float(np.quantile(heights, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def slope_of(parts: Sequence[Component]) -> float:
+    """The usual rise from a component to its neighbours on the right, if there are enough."""
+    centres, rises = np.array([x.centre for x in parts]), []
+    for part in parts[:: len(parts) // 100 + 1]:
+        y, x = (centres - part.centre).T
+        beside = np.flatnonzero((x > part.height / 2) & (np.abs(y) < STEEPEST * x))
+        nearest = beside[np.argsort(x[beside])[:3]]
+        rises += [*y[nearest] / x[nearest]]
+    return float(np.median(rises)) if len(rises) > 5 else 0
 
 
 def _masks(ink: np.ndarray) -> list[tuple[np.ndarray, tuple[int, int]]]:

@@ -6,13 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from digitlab.model.network import Network
-from digitlab.prediction.components import Component, find_components, joined, median_height
+from digitlab.prediction.components import (
+    Component,
+    find_components,
+    joined,
+    median_height,
+    slope_of,
+)
 from digitlab.prediction.segmentation import LOWEST, NEAR, POOR, Segmenter, costs_of
-from digitlab.prediction.signs import LARGEST, find_signs, is_dot_of, separators
+from digitlab.prediction.signs import LARGEST, UNKNOWN, find_signs, is_dot_of, separators
 
 STACKED = 0.12  # the widest gap between the upper and the lower part of a digit
 LONE = 0.6  # the least height of a digit that is alone in its row
-STEEPEST = 0.35  # the slope of a row
 MARGIN = 0.12  # of the picture
 
 
@@ -126,7 +131,7 @@ def _rows(parts: list[Component]) -> list[list[Component]]:
     """Each component continues the row whose end it is level with, so rows may slope."""
     rows: list[list[Component]] = []
     ends = np.zeros((0, 2))  # the top and bottom of each row's latest full digit
-    slope = _slope(parts)
+    slope = slope_of(parts)
     for part in sorted(parts, key=lambda x: x.centre[1]):
         span = np.array([part.start[0], part.stop[0]]) - slope * part.centre[1]
         shared = np.minimum(ends[:, 1], span[1]) - np.maximum(ends[:, 0], span[0])
@@ -140,17 +145,6 @@ def _rows(parts: list[Component]) -> list[list[Component]]:
     return rows
 
 
-def _slope(parts: list[Component]) -> float:
-    """The usual rise from a component to its neighbour on the right, if there are enough."""
-    centres, rises = np.array([x.centre for x in parts]), []
-    for part in parts[:: len(parts) // 100 + 1]:
-        y, x = (centres - part.centre).T
-        if (is_beside := (x > part.height / 2) & (np.abs(y) < STEEPEST * x)).any():
-            nearest = np.where(is_beside, x, np.inf).argmin()
-            rises.append(y[nearest] / x[nearest])
-    return float(np.median(rises)) if len(rises) > 5 else 0
-
-
 def _nearest_rows(low: list[Component], rows: list[list[Component]], height: float) -> list[int]:
     """For each low component, the row that it could be part of, or -1."""
     owners = [i for i, row in enumerate(rows) for _ in row]
@@ -162,11 +156,11 @@ def _nearest_rows(low: list[Component], rows: list[list[Component]], height: flo
 def _read_row(tall: list[Component], low: list[Component], segmenter: Segmenter) -> list[Digit]:
     height = float(np.quantile([x.height for x in tall], 0.6, method="higher"))
     signs = find_signs(tall, low, height)
-    # A long comma is told from a small 1 by its place alone.
-    parts = [x for x in tall + low if x not in signs or x.height < LOWEST * height]
-    segments = segmenter.digits(parts, [*signs], height)
-    texts = separators([x.ink for x in segments], signs, height)
-    return [
-        Digit(ink, is_doubtful or any(is_dot_of(ink, x) for x in low), text)
-        for (ink, is_doubtful), text in zip(segments, texts, strict=True)
-    ]
+    # A comma is told from a small 1, or from a digit's tail, by its place alone.
+    parts = [x for x in tall + low if signs.get(x) != ","]
+    segments = segmenter.digits(parts, [x for x in signs if signs[x] != UNKNOWN], height)
+    texts, digits = separators([x.ink for x in segments], signs, height), []
+    for (ink, is_doubtful), text in zip(segments, texts, strict=True):
+        is_doubtful |= any(is_dot_of(ink, x) for x in low) or (UNKNOWN in text and len(texts) > 1)
+        digits.append(Digit(ink, is_doubtful, text.rstrip(UNKNOWN)))
+    return digits

@@ -7,39 +7,53 @@ import itertools
 
 import numpy as np
 
-from digitlab.prediction.components import Component
+from digitlab.prediction.components import Component, slope_of
 
 SPACE, WIDE_SPACE = 0.55, 2.2  # a gap between these parts two numbers if it stands out in its row
+UNKNOWN = "?"  # a mark of the pen that is no digit and no sign
 LARGEST = 0.7  # the height of a sign
+POINT = 0.35  # the room that a point or a comma takes
+CLOSEST = 0.18  # the least by which a space exceeds the usual gap, even in print
 
 
 def separators(digits: list[Component], signs: dict[Component, str], height: float) -> list[str]:
-    """The text before each digit of a row. A sign that became part of a digit does not count."""
+    """The text before each digit of a row, which ends in UNKNOWN if a mark there is unexplained.
+
+    A sign that became part of a digit does not count.
+    """
+    if not digits:
+        return []
     used = {tuple(point) for x in digits for point in x.glyph[:, :2].tolist()} if signs else ()
     signs = {x: sign for x, sign in signs.items() if tuple(x.glyph[0, :2].tolist()) not in used}
-    places = np.array([-np.inf, *(x.centre[1] for x in digits)])
-    # A narrow 1 takes up as much room as any digit.
-    halves = np.array([0, *(max(x.width, 0.55 * height) / 2 for x in digits)])
-    gaps = (np.diff(places) - halves[1:] - halves[:-1]) / height
     betweens = [
         {x: sign for x, sign in signs.items() if left < x.centre[1] < right}
-        for left, right in itertools.pairwise(places)
+        for left, right in itertools.pairwise([-np.inf, *(x.centre[1] for x in digits)])
     ]
-    space = _least_space([x for x, own in zip(gaps[1:], betweens[1:], strict=True) if not own])
-    return [
-        _text(before, digit, between, height, min(space, 0.8)) or " " * bool(before and gap > space)
-        for before, digit, between, gap in zip(
-            [None, *digits], digits, betweens, gaps, strict=False
-        )
-    ]
+    # A narrow 1 takes up as much room as any digit.
+    heights, widths = np.array([x.size for x in digits]).T / height
+    widths = widths.clip(max(0.55, 0.9 * np.median(widths)))
+    places = np.array([x.centre[1] for x in digits]) / height
+    lefts, rights = np.r_[-np.inf, (places + widths / 2)[:-1]], places - widths / 2
+    gaps, unevenness = rights - lefts, _scatter(heights) + _scatter(widths)
+    space = _least_space(gaps[1:], [set(x.values()) for x in betweens[1:]], unevenness)
+    return [_text(*x, height, space) for x in zip(betweens, lefts, rights, strict=True)]
 
 
-def _least_space(gaps: list[float]) -> float:
-    """The gap that parts two numbers. The more evenly the digits stand, the less it takes."""
-    usual = max(np.quantile(gaps, 0.4, method="lower"), 0) if len(gaps) > 1 else 0.4
+def _least_space(gaps: np.ndarray, signs: list[set[str]], unevenness: float) -> float:
+    """The gap that parts two numbers. The more evenly the digits are set, the less it takes."""
+    plain = [gap for gap, own in zip(gaps, signs, strict=True) if own <= {UNKNOWN}]
+    usual = max(np.quantile(plain, 0.4, method="lower"), 0) if len(plain) > 1 else 0.4
     least = min(SPACE + 1.6 * usual, WIDE_SPACE)
-    scatter = np.median(np.abs(np.subtract(gaps, usual))) if len(gaps) > 4 else np.inf
-    return float(min(least, 1.3 * max(usual, 0.17) + 0.2 + 4 * scatter))
+    known = plain + [gap - POINT for gap, own in zip(gaps, signs, strict=True) if own & {".", ","}]
+    if len(known) < 2:
+        return float(least)
+    usual = np.quantile(known, 0.3, method="lower")
+    doubt = 2.5 * unevenness + np.quantile(np.abs(known - usual), 0.6) + 1 / (len(gaps) + 1) ** 2
+    return float(min(least, 1.3 * max(usual, 0.04) + max(doubt, CLOSEST)))
+
+
+def _scatter(values: np.ndarray) -> float:
+    return float(np.abs(values - np.median(values)).mean())
 
 
 def is_dot_of(ink: Component, dot: Component) -> bool:
@@ -51,54 +65,55 @@ def is_dot_of(ink: Component, dot: Component) -> bool:
 
 
 def find_signs(tall: list[Component], low: list[Component], height: float) -> dict[Component, str]:
-    """A row's points, commas and dashes, known by their shape and their place."""
+    """A row's points, commas and dashes, known by shape and place, and its UNKNOWN marks."""
     digits = [x for x in tall if x.height > LARGEST * height]
-    y, x = np.array([x.centre for x in digits]).T
-    # A row may slope, and single digits stand high or low.
-    half = len(digits) // 2
-    order = np.argsort(x)
-    pairs = order[:half], order[len(order) - half :]
-    rises = (y[pairs[1]] - y[pairs[0]]) / np.maximum(x[pairs[1]] - x[pairs[0]], height)
-    slope = np.median(rises) if half > 1 else 0
-    signs = {}
+    (y, x), slope, signs = np.array([x.centre for x in digits]).T, slope_of(digits), {}
     for ink in (x for x in tall + low if x not in digits):
+        # A row may slope, and single digits stand high or low.
         nearest = np.argsort(np.abs(x - ink.centre[1]))[:4]
         middle = np.median((y + slope * (ink.centre[1] - x))[nearest])
         level = 0.5 + (ink.centre[0] - middle) / np.median([digits[i].height for i in nearest])
-        if sign := _sign(ink, digits[nearest[0]], level, height):
-            signs[ink] = sign
+        pen = np.median([digits[i].pen for i in nearest])
+        if max(ink.size) > 0.6 * pen and ink.pen > 0.45 * pen and 0.1 < level < 1.5:
+            signs[ink] = _sign(ink, digits[nearest[0]], level, height) or UNKNOWN
     return signs
 
 
 def _sign(ink: Component, digit: Component, level: float, height: float) -> str:
     """`digit` is the nearest one. `level` is 0 at the row's top and 1 at its foot."""
     is_beside = abs(ink.centre[1] - digit.centre[1]) > (0.4 if level < 0.85 else 0.25) * digit.width
-    if not is_beside or max(ink.size) < 0.6 * digit.pen or ink.distance(digit) < 0.04 * height:
+    if not is_beside or (level < 0.9 and ink.distance(digit) < 0.04 * height):
         return ""
     if ink.width > max(1.7 * ink.height, 0.2 * height):
-        return "-" if 0.25 < level < 0.8 and ink.height < 0.3 * height else ""
-    if ink.height > max(0.22 * height, 1.3 * ink.width):
-        return "," if level - ink.height / height / 2 > 0.55 and level > 0.8 else ""
-    return "" if max(ink.size) > 0.3 * height or level < 0.1 else "." if level > 0.7 else "'"
+        return "-" if 0.3 < level < 0.8 and ink.height < 0.3 * height else ""
+    # Measured along its own axes, so that a comma may lean.
+    thickness, length = np.ptp(ink.glyph[:, :2] @ _axes(ink), axis=0) + ink.pen
+    top, foot = level + np.array([-0.5, 0.5]) * ink.height / height
+    if length > max((0.22 if foot > 1.07 else 0.35) * height, 1.5 * thickness):
+        return "," if top > 0.55 and level > 0.8 else ""
+    return "" if max(ink.size) > 0.3 * height else "." if level > 0.7 else "'"
+
+
+def _axes(ink: Component) -> np.ndarray:
+    offsets = ink.glyph[:, :2] - ink.centre
+    return np.linalg.eigh(offsets.T @ offsets).eigenvectors
 
 
 def _text(
-    before: Component | None,
-    digit: Component,
-    signs: dict[Component, str],
-    height: float,
-    space: float,
+    signs: dict[Component, str], left: float, right: float, height: float, space: float
 ) -> str:
-    """The text of the signs between two digits. A raised dot counts only in a colon."""
+    """The text of the signs in a gap between digits. A raised dot counts only in a colon."""
     found = "".join(sorted(signs.values()))
-    text = ":" if found in ("'.", "''") else found.replace("'", "")[:1]
+    text = ":" if found in ("'.", "''") else found.replace("'", "").replace(UNKNOWN, "")[:1]
+    blank, is_first = " " * bool(space < right - left < np.inf), left == -np.inf
+    doubt = UNKNOWN * (text != ":" and found != text)
     if not text:
-        return ""
+        return blank + doubt
     sign = next(x for x in signs if signs[x] == text or text == ":")
-    ahead = -sign.overlap(digit)[1] / height
-    behind = -sign.overlap(before)[1] / height if before else np.inf
-    if ahead > max(space, 2 * behind) or (ahead > 0.6 and not before):
-        return " " * bool(before)  # it ends the number before
+    ahead, behind = right - sign.stop[1] / height, sign.start[1] / height - left
+    space = min(space, 0.8) if text == "-" else np.clip(space, 0.4, 0.8)
+    if ahead > max(space, 2 * behind) or (ahead > 0.6 and is_first):
+        return " " * (not is_first)  # it ends the number before
     if behind > max(space, 2 * ahead):
-        return " " * bool(before) + (text if text == "-" or (text == "." and ahead < 0.4) else "")
-    return text
+        text = " " * (not is_first) + text * bool(text == "-" or (text == "." and ahead < 0.4))
+    return text + doubt

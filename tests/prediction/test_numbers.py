@@ -1,7 +1,9 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
 from digitlab import Config, DigitlabError, predict, train_evaluate
@@ -137,14 +139,15 @@ def test_numbers_keep_their_signs_and_gaps(sign, numbers, network):
     assert list(dict.fromkeys(x.number for x in predict(picture, network))) == numbers
 
 
-@pytest.mark.parametrize("tilt", [0, 5, -5])
-def test_commas_on_sloping_rows(tilt, network):
+@pytest.mark.parametrize("lean", [10, 30])
+@pytest.mark.parametrize("tilt", [0, 5, -5, 10, -10])
+def test_commas_on_sloping_rows(tilt, lean, network):
     picture = Image.new("RGB", (1100, 460), "white")
     for top in 60, 250:
         for left, digits in (50, "27"), (260, "45"), (600, "20"), (810, "57"):
             picture = write(digits, height=100, pen=8, at=(left, top), paper=picture, pitch=85)
         for left in 240, 790:
-            ImageDraw.Draw(picture).line((left, top + 92, left - 10, top + 135), "black", 8)
+            ImageDraw.Draw(picture).line((left, top + 92, left - lean, top + 135), "black", 8)
     turned = picture.rotate(tilt, Image.BICUBIC, expand=True, fillcolor="white")
     assert text(predict(turned, network)) == "27,45 20,57 / 27,45 20,57"
 
@@ -155,6 +158,23 @@ def test_evenly_set_digits_need_only_a_small_space(network):
     for left, digits in (30, "2053"), (295, "3820"), (560, "5032"):
         ImageDraw.Draw(picture).text((left, 40), digits, 0, font)
     assert text(predict(picture, network)) == "2053 3820 5032"
+
+
+@pytest.mark.parametrize("family", ["DejaVu Sans", "DejaVu Serif", "STIXGeneral"])
+def test_printed_numbers_keep_their_spaces_and_signs(family, network):
+    lines = ["12.50 7 386", "-45 3,14 10:30", "2024 0.75 91"]
+    picture, font = Image.new("L", (800, 360), 255), ImageFont.truetype(findfont(family), 64)
+    ImageDraw.Draw(picture).multiline_text((40, 30), "\n".join(lines), 0, font, spacing=40)
+    found = text(predict(picture, network))
+    assert re.sub(r"\d", "0", found) == re.sub(r"\d", "0", " / ".join(lines))
+
+
+def test_a_mark_between_digits_that_is_no_sign_raises_a_doubt(network):
+    picture = write("27", (600, 200), 100, 8, (40, 40), pitch=85)
+    picture = write("50", height=100, pen=8, at=(275, 40), paper=picture, pitch=90)
+    assert not any(x.unsure for x in predict(picture, network))
+    ImageDraw.Draw(picture).ellipse((230, 88, 242, 100), "black")
+    assert [x.label for x in predict(picture, network) if x.unsure] == [5]
 
 
 def test_what_is_no_digit_is_unsure(network):
