@@ -35,7 +35,8 @@ def find_ink(picture: Image.Image, is_reversed: bool = False) -> np.ndarray:
     ink = _ink_in(shade, beyond="edge")
     # A shadow goes on beyond the edge. In a tight crop, what lies along the edge is a stroke.
     if ink.any(axis=1).mean() > TIGHT and usual_height(ink) > len(ink) / 2:
-        ink = _ink_in(shade, beyond="reflect")
+        tight = _ink_in(shade, beyond="reflect")
+        ink = tight if tight.any() else ink  # or dark corners have drowned it
     height = usual_height(ink)
     if not 2 < height < max(0.7 * DIGIT_HEIGHT, max(ink.shape) / 12):
         return ink
@@ -61,11 +62,14 @@ def tight_crops(picture: Image.Image) -> Iterator[np.ndarray]:
     if bright - dark < 100 or np.median(np.abs(shades - middle)) < 0.35 * (bright - dark):
         return
     for tone in is_dark, ~is_dark:
-        edges = tone[0], tone[-1], tone[:, 0], tone[:, -1]
-        fills_picture = all(map(np.any, edges)) and tone.mean() > 0.3
-        is_ground = np.hstack(edges).mean() > 0.6
+        fills_picture = edges_touched(tone) == 4 and tone.mean() > 0.3
+        is_ground = np.r_[tone[0], tone[-1], tone[:, 0], tone[:, -1]].mean() > 0.6
         if fills_picture and not is_ground and not ndimage.minimum_filter(tone, 28).any():
             yield tone
+
+
+def edges_touched(mask: np.ndarray) -> int:
+    return sum(bool(x.any()) for x in (mask[0], mask[-1], mask[:, 0], mask[:, -1]))
 
 
 def _zoomed(picture: Image.Image, zoom: float) -> Image.Image:
@@ -150,9 +154,8 @@ def _is_shadow(depth: np.ndarray, paper: np.ndarray, thin_ink: float) -> bool:
         return True
     # A dark one runs out of the picture, lets some light through, and has writing beside it.
     dark = depth > deepest / 2
-    edges = sum(bool(x.any()) for x in (dark[0], dark[-1], dark[:, 0], dark[:, -1]))
     is_lit = np.median(depth[dark]) < (1 - DEEPEST) * -np.median(paper[dark])
-    return bool(edges and is_lit and thin_ink > 0.4 * deepest)
+    return bool(edges_touched(dark) and is_lit and thin_ink > 0.4 * deepest)
 
 
 def _full_strength(ink: np.ndarray) -> float:

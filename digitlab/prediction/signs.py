@@ -48,8 +48,9 @@ def _least_space(gaps: np.ndarray, signs: list[set[str]], unevenness: float) -> 
     if len(known) < 2:
         return float(least)
     usual = np.quantile(known, 0.3, method="lower")
-    doubt = 2.5 * unevenness + np.quantile(np.abs(known - usual), 0.6) + 1 / (len(gaps) + 1) ** 2
-    return float(min(least, 1.3 * max(usual, 0.04) + max(doubt, CLOSEST)))
+    doubt = 2.5 * unevenness + np.median(np.abs(known - usual)) + 1 / (len(gaps) + 1) ** 2
+    usual = max(usual, 0.05)
+    return float(min(least, usual + max(doubt, CLOSEST) * (0.85 + usual)))  # wide gaps vary more
 
 
 def _scatter(values: np.ndarray) -> float:

@@ -88,6 +88,28 @@ def test_a_shadow_on_a_sheet_is_not_taken_for_the_desk(reach, network):
     assert text(predict(shades.astype(np.uint8), network)) == "27415"
 
 
+def test_writing_at_the_very_edge_of_a_sheet(network):
+    sheet = write("2704", (1000, 600), 50, 4, (12, 12), pitch=55)
+    sheet = write("5202", height=50, pen=4, at=(786, 537), paper=sheet, pitch=55)
+    desk = photographed((110, 80, 50)).resize((1700, 1300))
+    desk.paste(turned := sheet.rotate(3, Image.BICUBIC, expand=True), (300, 300), turned)
+    assert text(predict(desk, network)) == "2704 / 5202"
+
+
+def test_a_sheet_is_found_on_a_desk_that_is_half_in_shadow(network):
+    desk = Image.new("L", (1100, 600), 100)
+    desk.paste(write("27415", (700, 300), 90, 7, (60, 100), pitch=120).convert("L"), (200, 150))
+    shades = np.array(desk, float)
+    shades[:, 600:] *= np.where(shades[:, 600:] == 100, 0.2, 0.5)
+    assert text(predict(shades.astype(np.uint8), network)) == "27415"
+
+
+def test_a_tight_crop_with_dark_corners(network):
+    y, x = np.mgrid[-1:1:280j, -1:1:220j]
+    shades = np.array(write("2", (220, 280), 240, 24, (25, 20)).convert("L"))
+    assert text(predict(shades * (1 - 0.35 * (x * x + y * y)), network)) == "2"
+
+
 def test_a_narrow_shadow_is_no_stroke(network):
     shades = np.array(write("27415", (700, 300), 90, 4, (60, 100), pitch=120).convert("L"), float)
     shades[:, 250:400] *= 0.45
