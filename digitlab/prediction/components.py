@@ -24,6 +24,11 @@ class Component:
         self.size, self.centre = self.stop - self.start, (self.start + self.stop) / 2
         self.height, self.width = self.size.tolist()
 
+    def own_size(self) -> np.ndarray:
+        """Its thickness and its length, however it leans."""
+        offsets = self.glyph[:, :2] - self.centre
+        return np.ptp(offsets @ np.linalg.eigh(offsets.T @ offsets)[1], axis=0) + self.pen
+
     def overlap(self, other: "Component") -> np.ndarray:
         """Of the two boxes, in y and in x. It is negative across a gap."""
         return np.minimum(self.stop, other.stop) - np.maximum(self.start, other.start)

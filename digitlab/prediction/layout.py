@@ -52,10 +52,10 @@ def _read_rows(
     low = [x for x in parts if x.height < LOWEST * height]
     if len(broad := [x.height for x in tall if x.width > 0.2 * x.height]) > 3:
         tall = [x for x in tall if x.height < 1.8 * max(broad)]  # not a margin's line
-    rows = _rows(_with_stacked_joined(tall, height, segmenter.network))
+    rows = _rows(_with_stacked_joined(tall, height, network := segmenter.network))
     # Long commas hang so low that they start a row of their own.
     if full := [row for row in rows if max(x.height for x in row) > LARGEST * height]:
-        hanging = [x for x in rows if x not in full and min(_nearest_rows(x, full, height)) >= 0]
+        hanging = [x for x in rows if x not in full and _hangs_on(x, full, height, network)]
         rows, low = [x for x in rows if x not in hanging], sum(hanging, low)
     rows = [x for x in rows if not (is_photo and len(x) == 1 and _is_blemish(x[0], tall))]
     homes = collections.defaultdict(list)
@@ -63,6 +63,16 @@ def _read_rows(
         homes[home].append(part)
     read = [_read_row(row, homes[i], segmenter) for i, row in enumerate(rows)]
     return [row for row in read if row], homes[-1]
+
+
+def _hangs_on(
+    row: list[Component], full: list[list[Component]], height: float, network: Network
+) -> bool:
+    """Whether a row of low marks belongs to the full rows, and is no small number of its own."""
+    if min(_nearest_rows(row, full, height)) < 0:
+        return False
+    curved = [x for x in row if np.divide(*x.own_size()) > 0.45]
+    return not curved or costs_of(curved, network).min() > POOR
 
 
 def _is_number(row: list[Digit], network: Network) -> bool:

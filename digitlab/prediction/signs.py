@@ -87,17 +87,11 @@ def _sign(ink: Component, digit: Component, level: float, height: float) -> str:
         return ""
     if ink.width > max(1.7 * ink.height, 0.2 * height):
         return "-" if 0.3 < level < 0.8 and ink.height < 0.3 * height else ""
-    # Measured along its own axes, so that a comma may lean.
-    thickness, length = np.ptp(ink.glyph[:, :2] @ _axes(ink), axis=0) + ink.pen
+    thickness, length = ink.own_size()
     top, foot = level + np.array([-0.5, 0.5]) * ink.height / height
     if length > max((0.22 if foot > 1.07 else 0.35) * height, 1.5 * thickness):
         return "," if top > 0.55 and level > 0.8 else ""
     return "" if max(ink.size) > 0.3 * height else "." if level > 0.7 else "'"
-
-
-def _axes(ink: Component) -> np.ndarray:
-    offsets = ink.glyph[:, :2] - ink.centre
-    return np.linalg.eigh(offsets.T @ offsets).eigenvectors
 
 
 def _text(

@@ -286,6 +286,12 @@ def test_small_writing_beside_large_is_kept(network):
     assert text(predict(both, network)) == "27 / 4052"
 
 
+def test_a_small_digit_in_a_column_keeps_its_own_row(network):
+    picture = write("2", (300, 600), 65, 5, (100, 30))
+    picture = write("4 7 0", height=100, pen=5, at=(90, 118), paper=picture, leading=150)
+    assert text(predict(picture, network)) == "2 / 4 / 7 / 0"
+
+
 def test_word_labels_do_not_run_together(network):
     words = replace(network, classes=tuple(f"no{x}" for x in network.classes))
     assert text(predict(write("42", (700, 400)), words)) == "no4 no2"
