@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 OTHER_SCALE = 8  # the usual scales, 0..1, 0..16 and 0..255, lie twice this factor apart
 
@@ -124,8 +123,9 @@ def _slide(rows: np.ndarray, shifts: np.ndarray, step: int) -> np.ndarray:
     framed = np.zeros((count + 1, margin + length), np.float32)
     framed[:-1, margin:] = rows
     starts = np.arange(count) * (margin + length) + margin + step * whole.astype(int)
-    windows = sliding_window_view(framed.ravel(), length)
-    near, far = windows[starts], windows[starts + step]
+    # Each window is one item of raw bytes, which NumPy gathers faster than a short row.
+    windows = np.ndarray(framed.size - length + 1, f"V{4 * length}", framed, strides=[4])
+    near, far = (windows[x].view(np.float32).reshape(rows.shape) for x in (starts, starts + step))
     far -= near
     far *= (shifts - whole).astype(np.float32)[:, None]
     return np.add(near, far, out=near)
