@@ -43,14 +43,16 @@ def _least_space(gaps: np.ndarray, signs: list[set[str]], unevenness: float) -> 
     """The gap that parts two numbers. The more evenly the digits are set, the less it takes."""
     plain = [gap for gap, own in zip(gaps, signs, strict=True) if own <= {UNKNOWN}]
     usual = max(np.quantile(plain, 0.4, method="lower"), 0) if len(plain) > 1 else 0.4
-    least = min(SPACE + 1.6 * usual, WIDE_SPACE)
+    in_any_hand = min(SPACE + 1.6 * usual, WIDE_SPACE)
+
     known = plain + [gap - POINT for gap, own in zip(gaps, signs, strict=True) if own & {".", ","}]
     if len(known) < 2:
-        return float(least)
+        return float(in_any_hand)
     usual = np.quantile(known, 0.3, method="lower")
-    doubt = 2.5 * unevenness + np.median(np.abs(known - usual)) + 1 / (len(gaps) + 1) ** 2
+    by_chance = 1 / (len(gaps) + 1) ** 2  # a few digits may look even without being so
+    margin = max(2.5 * unevenness + np.median(np.abs(known - usual)) + by_chance, CLOSEST)
     usual = max(usual, 0.05)
-    return float(min(least, usual + max(doubt, CLOSEST) * (0.85 + usual)))  # wide gaps vary more
+    return float(min(in_any_hand, usual + margin * (0.85 + usual)))  # wide gaps vary more
 
 
 def _scatter(values: np.ndarray) -> float:
