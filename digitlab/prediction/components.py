@@ -29,6 +29,11 @@ class Component:
         offsets = self.glyph[:, :2] - self.centre
         return np.ptp(offsets @ np.linalg.eigh(offsets.T @ offsets)[1], axis=0) + self.pen
 
+    @property
+    def is_stroke(self) -> bool:
+        """Whether it is more or less one straight line."""
+        return bool(np.divide(*self.own_size()) < 0.4)
+
     def overlap(self, other: "Component") -> np.ndarray:
         """Of the two boxes, in y and in x. It is negative across a gap."""
         return np.minimum(self.stop, other.stop) - np.maximum(self.start, other.start)

@@ -14,7 +14,7 @@ from digitlab.prediction.components import (
     slope_of,
 )
 from digitlab.prediction.segmentation import LOWEST, NEAR, POOR, Segmenter, costs_of
-from digitlab.prediction.signs import LARGEST, UNKNOWN, find_signs, is_dot_of, separators
+from digitlab.prediction.signs import LARGEST, UNKNOWN, find_signs, is_dot_of, misfits, separators
 
 STACKED = 0.12  # the widest gap between the upper and the lower part of a digit
 LONE = 0.6  # the least height of a digit that is alone in its row
@@ -71,7 +71,7 @@ def _hangs_on(
     """Whether a row of low marks belongs to the full rows, and is no small number of its own."""
     if min(_nearest_rows(row, full, height)) < 0:
         return False
-    curved = [x for x in row if np.divide(*x.own_size()) > 0.45]
+    curved = [x for x in row if not x.is_stroke]
     return not curved or costs_of(curved, network).min() > POOR
 
 
@@ -169,8 +169,9 @@ def _read_row(tall: list[Component], low: list[Component], segmenter: Segmenter)
     # A comma is told from a small 1, or from a digit's tail, by its place alone.
     parts = [x for x in tall + low if signs.get(x) != ","]
     segments = segmenter.digits(parts, [x for x in signs if signs[x] != UNKNOWN], height)
-    texts, digits = separators([x.ink for x in segments], signs, height), []
-    for (ink, is_doubtful), text in zip(segments, texts, strict=True):
-        is_doubtful |= any(is_dot_of(ink, x) for x in low) or (UNKNOWN in text and len(texts) > 1)
-        digits.append(Digit(ink, is_doubtful, text.rstrip(UNKNOWN)))
+    inks = [x.ink for x in segments]
+    texts, digits = separators(inks, signs, height), []
+    for (ink, is_doubtful), text, is_misfit in zip(segments, texts, misfits(inks), strict=True):
+        is_marked = any(is_dot_of(ink, x) for x in low) or (UNKNOWN in text and len(inks) > 1)
+        digits.append(Digit(ink, bool(is_doubtful or is_misfit or is_marked), text.rstrip(UNKNOWN)))
     return digits

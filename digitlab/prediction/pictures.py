@@ -4,7 +4,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from digitlab.data.scale import paper_and_ink
 from digitlab.model.network import Network
@@ -36,12 +36,13 @@ def digits_in(picture: Image.Image, network: Network, may_cut: bool = True) -> l
         if len(found) == 1 and _are_clear(found, network):
             return found
     # A broad white stroke on black may look like an empty sheet.
-    parts = [*filter(None, [find_sheet(picture)]), (picture, (0, 0))]
+    parts = [*filter(None, [find_sheet(picture)]), _with_margin(picture)]
     for is_reversed, (part, (x, y)) in itertools.product((False, True), parts):
         ink, box = find_ink(part, is_reversed), (x, y, x + part.width, y + part.height)
         found = digits_in_ink(ink, network, box, is_photo=True, may_cut=may_cut)
         if found and (not is_reversed or _are_clear(found, network)):
-            return found
+            limits = picture.size * 2
+            return [x._replace(box=tuple(np.clip(x.box, 0, limits).tolist())) for x in found]
     return []
 
 
@@ -63,6 +64,17 @@ def digits_in_ink(
             place = left, top, max(right, left + 1), max(bottom, top + 1)
             found.append(Found(pixels, place, row, i + 1, separator, is_doubtful))
     return found
+
+
+def _with_margin(picture: Image.Image) -> tuple[Image.Image, tuple[int, int]]:
+    """A blank border shows that nothing is cut off. Widen it, and return the new corner too."""
+    w, h = picture.size
+    sides = (0, 0, w, 1), (0, h - 1, w, h), (0, 0, 1, h), (w - 1, 0, w, h)
+    border = np.vstack([np.asarray(picture.crop(x)).reshape(-1, len(picture.mode)) for x in sides])
+    if min(w, h) > 1000 or np.ptp(border, axis=0).max() > 4:
+        return picture, (0, 0)
+    margin = min(w, h, 200) // 4
+    return ImageOps.expand(picture, margin, tuple(border[0].tolist())), (-margin, -margin)
 
 
 def _are_clear(found: list[Found], network: Network) -> bool:

@@ -23,8 +23,11 @@ def without_ruling(ink: np.ndarray, visible: np.ndarray, stroked: np.ndarray) ->
         apart = np.delete(heights, numbered[lines]).max(initial=0) / len(ink)
         if is_tight and np.percentile(ink[lines], 80) > 0.5 * ink.max() and not 0.15 < apart < 0.6:
             across[:] = down[:] = False
+    if zones := _sheet_edge(ink, visible, numbered, places):
+        across, down = across | zones[0], down | zones[1]
     for number, (y, x) in enumerate(places, 1):
-        if x.stop - x.start > max(0.4 * heights[number], 20):
+        is_dash = heights[number] < 0.3 * (width := x.stop - x.start) < 0.45 * heights.max()
+        if width > max(0.4 * heights[number], 20) and not is_dash:
             own = numbered[y, x] == number
             content = heights[np.unique(numbered[y, x][stroked[y, x] & ~own])]
             content = content[content > max((y.stop - y.start) / 60, 7)]
@@ -44,6 +47,24 @@ def without_ruling(ink: np.ndarray, visible: np.ndarray, stroked: np.ndarray) ->
     numbered, count = ndimage.label(stroked & (ink > 0), EIGHT_WAYS)
     is_written = np.bincount(numbered[~(across | down)], minlength=count + 1) > 3
     return np.where(is_written[numbered] | ~(across | down), ink, 0)
+
+
+def _sheet_edge(
+    ink: np.ndarray, visible: np.ndarray, numbered: np.ndarray, places: list
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The level and upright lines, if the largest mark is only those and dwarfs darker writing."""
+    if len(places) < 2:
+        return None
+    sizes = np.array([(y.stop - y.start, x.stop - x.start) for y, x in places])
+    owners, heights = numbered[numbered > 0] - 1, sizes[:, 0]
+    areas, largest = np.bincount(owners), sizes.max(axis=1).argmax()
+    darkness = np.bincount(owners, ink[numbered > 0]) / areas
+    may_be_digit = (areas < 0.55 * heights**2) & (heights > max(sizes.max() / 50, 7))
+    digit = heights[may_be_digit & (darkness > darkness[largest])].max(initial=0)
+    if not digit or sizes.max() < max(4 * digit, min(ink.shape) / 3):
+        return None
+    across, down = _runs(visible, 3 * digit, bend=28), _runs(visible.T, 3 * digit, bend=28).T
+    return (across, down) if (across | down)[numbered == largest + 1].mean() > 0.85 else None
 
 
 def _frame(own: np.ndarray, has_content: bool) -> tuple[np.ndarray, np.ndarray] | None:

@@ -19,12 +19,14 @@ CLOSEST = 0.18  # the least by which a space exceeds the usual gap, even in prin
 def separators(digits: list[Component], signs: dict[Component, str], height: float) -> list[str]:
     """The text before each digit of a row, which ends in UNKNOWN if a mark there is unexplained.
 
-    A sign that became part of a digit does not count.
+    So it does if a dash or a point became part of a digit.
     """
     if not digits:
         return []
     used = {tuple(point) for x in digits for point in x.glyph[:, :2].tolist()} if signs else ()
-    signs = {x: sign for x, sign in signs.items() if tuple(x.glyph[0, :2].tolist()) not in used}
+    taken = {x for x in signs if tuple(x.glyph[0, :2].tolist()) in used}
+    doubted = {x: UNKNOWN for x in taken if signs[x] in ("-", ".")}
+    signs = {x: sign for x, sign in signs.items() if x not in taken} | doubted
     betweens = [
         {x: sign for x, sign in signs.items() if left < x.centre[1] < right}
         for left, right in itertools.pairwise([-np.inf, *(x.centre[1] for x in digits)])
@@ -59,6 +61,17 @@ def _scatter(values: np.ndarray) -> float:
     return float(np.abs(values - np.median(values)).mean())
 
 
+def misfits(digits: list[Component]) -> np.ndarray:
+    """Which may be brackets, slashes or the rings of a percent sign: too tall or too small."""
+    heights = np.array([x.height for x in digits])
+    is_stroke = np.array([x.is_stroke for x in digits], bool)
+    if len(others := heights[~is_stroke]) < 2:
+        return np.zeros(len(digits), bool)
+    usual = np.quantile(others, 0.75)
+    is_tall = heights > 1.06 * usual + 2 * _scatter(others)
+    return (is_stroke & is_tall) | (heights < 0.65 * usual)
+
+
 def is_dot_of(ink: Component, dot: Component) -> bool:
     """Whether a dot stands at the very top or foot of some ink, as in i, ! and ?."""
     is_dot = 0.8 * ink.pen < min(dot.size) and max(dot.size) < 2.5 * ink.pen
@@ -77,23 +90,30 @@ def find_signs(tall: list[Component], low: list[Component], height: float) -> di
         middle = np.median((y + slope * (ink.centre[1] - x))[nearest])
         level = 0.5 + (ink.centre[0] - middle) / np.median([digits[i].height for i in nearest])
         pen = np.median([digits[i].pen for i in nearest])
-        if max(ink.size) > 0.6 * pen and ink.pen > 0.45 * pen and 0.1 < level < 1.5:
-            signs[ink] = _sign(ink, digits[nearest[0]], level, height) or UNKNOWN
+        if max(ink.size) > 0.6 * pen and 0.1 < level < 1.5:
+            sign = _sign(ink, digits[nearest[0]], level, height) or UNKNOWN
+            if ink.pen > 0.45 * pen or sign == "-":  # other hairlines are dirt
+                signs[ink] = sign
     return signs
 
 
 def _sign(ink: Component, digit: Component, level: float, height: float) -> str:
     """`digit` is the nearest one. `level` is 0 at the row's top and 1 at its foot."""
-    is_beside = abs(ink.centre[1] - digit.centre[1]) > (0.4 if level < 0.85 else 0.25) * digit.width
-    if not is_beside or (level < 0.9 and ink.distance(digit) < 0.04 * height):
+    offset = (ink.centre[1] - digit.centre[1]) / digit.width
+    if abs(offset) < (0.4 if level < 0.85 else 0.25):
         return ""
-    if ink.width > max(1.7 * ink.height, 0.2 * height):
-        return "-" if 0.3 < level < 0.8 and ink.height < 0.3 * height else ""
+    is_apart, fattest = ink.distance(digit) > 0.04 * height, max(0.3 * height, 1.9 * digit.pen)
+    if ink.width > max(1.4 * ink.height, ink.height + 0.13 * height):
+        # On a digit's right, it may be the bar of a 5 or the tail of a 4.
+        is_dash = (is_apart and level > 0.3) if offset > 0 else level > 0.2
+        return "-" if is_dash and level < 0.8 and ink.height < fattest else ""
+    if not is_apart and level < 0.9:
+        return ""
     thickness, length = ink.own_size()
     top, foot = level + np.array([-0.5, 0.5]) * ink.height / height
-    if length > max((0.22 if foot > 1.07 else 0.35) * height, 1.5 * thickness):
+    if length > max(0.22 * height if foot > 1.07 else 1.15 * fattest, 1.5 * thickness):
         return "," if top > 0.55 and level > 0.8 else ""
-    return "" if max(ink.size) > 0.3 * height else "." if level > 0.7 else "'"
+    return "" if max(ink.size) > fattest else "." if level > 0.7 else "'"
 
 
 def _text(
@@ -108,8 +128,8 @@ def _text(
         return blank + doubt
     sign = next(x for x in signs if signs[x] == text or text == ":")
     ahead, behind = right - sign.stop[1] / height, sign.start[1] / height - left
-    space = min(space, 0.8) if text == "-" else np.clip(space, 0.4, 0.8)
-    if ahead > max(space, 2 * behind) or (ahead > 0.6 and is_first):
+    space = min(space, 0.3 + min(ahead, behind)) if text == "-" else np.clip(space, 0.4, 0.8)
+    if (text != "-" and ahead > max(space, 2 * behind)) or (ahead > 0.6 and is_first):
         return " " * (not is_first)  # it ends the number before
     if behind > max(space, 2 * ahead):
         text = " " * (not is_first) + text * bool(text == "-" or (text == "." and ahead < 0.4))

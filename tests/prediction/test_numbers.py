@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from matplotlib.font_manager import findfont
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from digitlab import Config, DigitlabError, predict, train_evaluate
 from digitlab.prediction.finetuning import labelled_pictures
@@ -104,6 +104,15 @@ def test_a_sheet_is_found_on_a_desk_that_is_half_in_shadow(network):
     assert text(predict(shades.astype(np.uint8), network)) == "27415"
 
 
+@pytest.mark.parametrize("digits", ["7", "2704"])
+def test_the_edge_of_a_sheet_on_a_light_desk_is_no_digit(digits, network):
+    sheet = write(digits, (700, 500), 45, 4, (260, 220), paper=(232, 230, 224), pitch=50)
+    turned, desk = sheet.rotate(5, Image.BICUBIC, expand=True), Image.new("L", (1000, 800), 215)
+    desk.paste(130, (126, 107), turned)
+    desk.paste(turned, (120, 100), turned)
+    assert text(predict(desk, network)) == digits
+
+
 def test_a_tight_crop_with_dark_corners(network):
     y, x = np.mgrid[-1:1:280j, -1:1:220j]
     shades = np.array(write("2", (220, 280), 240, 24, (25, 20)).convert("L"))
@@ -182,12 +191,44 @@ def test_evenly_set_digits_need_only_a_small_space(network):
     assert text(predict(picture, network)) == "2053 3820 5032"
 
 
+def typed(lines, family="DejaVu Sans"):
+    picture, font = Image.new("L", (800, 360), 255), ImageFont.truetype(findfont(family), 64)
+    ImageDraw.Draw(picture).multiline_text((40, 30), "\n".join(lines), 0, font, spacing=40)
+    return picture
+
+
+@pytest.mark.parametrize("line", ["(555) 20", "45%", "(45.00)"])
+def test_brackets_and_percent_signs_raise_a_doubt(line, network):
+    assert any(x.unsure for x in predict(typed([line]), network))
+
+
+@pytest.mark.parametrize("lines", [["72.50"], ["-24", "305.7"], ["20 -5 -3"]])
+def test_a_screenshot_with_a_margin_of_one_pixel(lines, network):
+    ink = ImageOps.invert(picture := typed(lines)).getbbox()
+    picture = picture.crop(np.add(ink, (-1, -1, 1, 1)).tolist())
+    readings = predict(picture, network)
+    assert text(readings) == " / ".join(lines)
+    boxes = np.array([x.box for x in readings])
+    assert boxes.min() >= 0 and (boxes <= picture.size * 2).all()
+
+
+@pytest.mark.parametrize(("length", "pen"), [(30, 6), (45, 3), (110, 3)])
+def test_a_minus_of_any_length_and_weight(length, pen, network):
+    picture = write("42", (500, 220), 100, 7, (170, 60), pitch=90)
+    ImageDraw.Draw(picture).line((150 - length, 113, 150, 110), "black", pen)
+    assert text(predict(picture, network)) == "-42"
+
+
+def test_a_pale_1_beside_a_bold_minus_is_kept(network):
+    picture = write("1", (600, 240), 60, 5, (105, 80), ink=(70, 70, 70), pitch=0)
+    ImageDraw.Draw(picture).line((70, 110, 102, 110), "black", 7)
+    assert text(predict(picture, network)) == "-1"
+
+
 @pytest.mark.parametrize("family", ["DejaVu Sans", "DejaVu Serif", "STIXGeneral"])
 def test_printed_numbers_keep_their_spaces_and_signs(family, network):
     lines = ["12.50 7 386", "-45 3,14 10:30", "2024 0.75 91"]
-    picture, font = Image.new("L", (800, 360), 255), ImageFont.truetype(findfont(family), 64)
-    ImageDraw.Draw(picture).multiline_text((40, 30), "\n".join(lines), 0, font, spacing=40)
-    found = text(predict(picture, network))
+    found = text(predict(typed(lines, family), network))
     assert re.sub(r"\d", "0", found) == re.sub(r"\d", "0", " / ".join(lines))
 
 
