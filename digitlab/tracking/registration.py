@@ -12,7 +12,7 @@ from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
 from digitlab.model.metrics import evaluate
 from digitlab.tracking import registry
-from digitlab.tracking.contest import IMAGES, REFIT_OF, contest, standing
+from digitlab.tracking.contest import ACCURACY, IMAGES, REFIT_OF, contest, standing
 from digitlab.tracking.origin import reload_data
 from digitlab.tracking.registry import Version
 from digitlab.tracking.retraining import trainer_for
@@ -21,7 +21,7 @@ from digitlab.tracking.single import SingleRuns, single_runs
 from digitlab.tracking.studies import find_study, list_studies, numbered
 from digitlab.tracking.uris import RUN_URI, source_run
 from digitlab.tracking.workspace import Workspace
-from digitlab.training.loop import Epoch
+from digitlab.training.loop import Epoch, Result
 
 NOTHING = "nothing to register: run `python studies/hidden_size.py` first"
 DATA = "data_fingerprint"
@@ -90,7 +90,8 @@ def register(
     dataset = functools.cache(lambda: reload_data(workspace, chosen.origin, moved))
     run, tags = chosen, tags | _facts(chosen)
     if refit:
-        run, tags = _refit(workspace, chosen, dataset, on_epoch), tags | {REFIT_OF: chosen.id}
+        run, accuracy_tag = _refit(workspace, chosen, dataset, on_epoch)
+        tags |= {REFIT_OF: chosen.id, ACCURACY: accuracy_tag}
 
     with workspace.lock("registry"):
         versions = registry.list_versions(workspace)
@@ -146,28 +147,38 @@ def _choose(workspace: Workspace, source: str | None, smallest: bool) -> tuple[R
 
 def _refit(
     workspace: Workspace, run: Run, data: Callable[[], Dataset], on_epoch: Callable[[Epoch], None]
-) -> Run:
-    """Train a run's setting on all images but the test set, unless that is registered already."""
+) -> tuple[Run, str]:
+    """Train a run's setting on all images but the test set, unless that is registered already.
+
+    Also returns the validation accuracy that the refit stands for, as a tag.
+    """
     for version in registry.list_versions(workspace):
         if version.tags.get(REFIT_OF) == run.id and (
             old := registry.run_behind(workspace, version)
         ):
-            return old
+            return old, version.tags.get(ACCURACY, str(run.validation_accuracy))
     if run.score is None:
         why = f"its ending is {run.ending}" if run.config.hold_out else "it held no images out"
         raise DigitlabError(f"run {run.id} can't be refit: {why}")
+    train = functools.partial(trainer_for(workspace, run), on_epoch=on_epoch)
+    config, dataset = run.config.replace(train_size=None), replace(data(), training_limit=None)
+    validated: Run | Result = run
+    if run.config.train_size or data().training_limit:  # a part says little about the whole
+        validated = train(config, dataset)
+        if validated.cause:
+            raise DigitlabError(f"the refit {validated.cause}: register the run without --refit")
+
     # No epoch can be chosen now. A constant rate stops at the one that was best; others need all.
-    epochs = run.best_epoch if run.config.schedule == "constant" else run.config.epochs
-    config = run.config.replace(hold_out=False, epochs=epochs, train_size=None)
-    runs = SingleRuns(workspace, dataset := replace(data(), training_limit=None, fold=None))
-    result = trainer_for(workspace, run)(config, dataset, on_epoch=on_epoch)
-    if run.model_id:  # no images are left to calibrate on
-        temperature = network_of(workspace, run).temperature
-        result = replace(result, network=replace(result.network, temperature=temperature))
-    refit = runs.record(result, f"refit {config.backend} {shown(config, 'hidden')}")
-    if refit.cause:
+    epochs = validated.best_epoch if config.schedule == "constant" else config.epochs
+    config, dataset = config.replace(hold_out=False, epochs=epochs), replace(dataset, fold=None)
+    result = train(config, dataset)
+    if isinstance(validated, Result) or run.model_id:  # no images are left to calibrate on
+        source = validated.network if isinstance(validated, Result) else network_of(workspace, run)
+        result = replace(result, network=replace(result.network, temperature=source.temperature))
+    name = f"refit {config.backend} {shown(config, 'hidden')}"
+    if (refit := SingleRuns(workspace, dataset).record(result, name)).cause:
         raise DigitlabError(f"the refit {refit.cause}: register the run without --refit")
-    return refit
+    return refit, str(validated.validation_accuracy)
 
 
 def _facts(run: Run) -> dict[str, str]:

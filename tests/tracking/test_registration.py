@@ -131,6 +131,19 @@ def test_a_refit_learns_from_all_images_and_needs_no_force(studied, digits):
     assert register(train("--epochs", 60, "--hidden", 300, "--batch-size", 16))["champion"]
 
 
+def test_a_refit_of_a_run_on_few_images_is_judged_by_all(workspace, digits):
+    few = train("--epochs", 20, "--train-size", 50)
+    config = run_of(few).config.replace(train_size=None)
+    whole = train_evaluate(config, digits)
+    for _ in range(2):
+        refit = register(few, "--refit")
+        assert run_of(refit["run_id"]).config.epochs == whole.best_epoch
+        assert load_network().temperature == whole.network.temperature
+    weak = register(train("--epochs", 3))
+    assert run_of(few).validation_accuracy < weak["validation_accuracy"] < whole.validation_accuracy
+    assert not weak["champion"]
+
+
 def test_test_images_among_the_training_images_are_stated(workspace):
     command("data", "digits", "--export", "d.csv")
     run_id = train("--data", "d_train.csv", "--test-data", "d_train.csv")
