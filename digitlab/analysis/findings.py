@@ -59,7 +59,9 @@ def _headline(ranking: Ranking) -> Iterator[str]:
         result = f"The scores with {names} are identical: {_accuracy(best)}."
     else:
         means = _span([x.accuracy.mean for x in tied], "{:.2%}")
-        result = f"The best results come with {names}, too close to name a winner: {means}."
+        is_close = any((ranking.gaps[x].low or 0) <= 0 for x in tied if x is not best)
+        aside = ", too close to name a winner" * is_close
+        result = f"The best results come with {names}{aside}: {means}."
     within = f"shown to be within {ranking.outline.tolerance:g} points of the best"
     if len(as_good := ranking.with_verdict(*AS_GOOD)) == 1:
         reason = f"it has the highest mean, and no other is {within}"
@@ -83,7 +85,9 @@ def _rivals(ranking: Ranking) -> Iterator[str]:
                     f"{points(gap)} points below the best: {gap.verdict}."
                 )
     elif len(tied) < len(ranking.settings):
-        yield "Every other finalist is worse."
+        worse = len(ranking.settings) - len(tied)
+        verb = "is" if worse == 1 else "are"
+        yield f"Of the {len(ranking.settings)} finalists, {worse} {verb} worse than the best."
 
 
 def _budget(ranking: Ranking) -> Iterator[str]:

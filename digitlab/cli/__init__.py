@@ -33,6 +33,10 @@ def main(arguments: list[str] | None = None) -> None:
         epilog="example:\n  digitlab train --hidden 200 --epochs 5",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    if arguments == ["--version"]:
+        print("digitlab", import_module("importlib.metadata").version("digitlab"))
+        return
     parser.add_argument("command", choices=COMMANDS, help=argparse.SUPPRESS)
     name = parser.parse_args(arguments[:1] or ["--help"]).command
     # Only the chosen command is imported, and it imports its libraries when it runs.

@@ -27,13 +27,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from digitlab.analysis.wording import leaderboard, summary
     from digitlab.tracking.runs import load_ranking
-    from digitlab.tracking.single import single_runs
+    from digitlab.tracking.single import RECIPES, SINGLE_RUNS, single_runs
     from digitlab.tracking.studies import find_study
     from digitlab.tracking.workspace import Workspace
 
     if args.study is None:
         records = _studies(workspace) if (workspace := Workspace.if_any()) else []
-    elif singles := single_runs(workspace := Workspace.existing(), args.study):
+    elif (singles := single_runs(workspace := Workspace.existing(), args.study)) or (
+        args.study in (SINGLE_RUNS, RECIPES)
+    ):
         records = [_single(run) for run in singles]
     else:
         ranking = load_ranking(workspace, find_study(workspace, args.study))

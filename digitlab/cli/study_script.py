@@ -43,10 +43,10 @@ def _configure(study: "Design", parser: argparse.ArgumentParser) -> None:
     add("--trials", type=int, metavar="N", help=f"for each group (default: {study.trials})")
     add("--seeds", type=int, metavar="N", help=f"for each finalist (default: {study.seeds})")
     add("--seed", type=int, metavar="N", help="run the study on another set of seeds")
-    hint = f"the loss of accuracy that counts as none (default: {study.tolerance:g})"
+    hint = f"the largest drop in accuracy to ignore (default: {study.tolerance:g})"
     add("--tolerance", type=float, metavar="POINTS", help=hint)
     add("--folds", type=int, metavar="K", help="cross-validate the finalists, for small datasets")
-    add("--timeout", type=float, metavar="SECONDS", help="then go on to the finalists")
+    add("--timeout", type=float, metavar="SECONDS", help="stop tuning after this time")
     add("--name", help=f"to store it under (default: from {study.name} and these flags)")
     add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
     add("--scheduler", metavar="tcp://HOST:PORT", help="train on a Dask cluster instead")

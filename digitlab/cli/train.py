@@ -30,7 +30,7 @@ FIGURES = "train_seconds", "validation_accuracy", "test_accuracy", "best_epoch",
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("recipe", nargs="?", type=Path, metavar="RECIPE.toml", help="of settings")
+    add("recipe", nargs="?", type=Path, metavar="RECIPE.toml", help="a file of settings")
     add("--test", action="store_true", help="also measure on the test images")
     add("--register", action="store_true", help="then register it, as `digitlab register` does")
     add("--start-from", metavar="MODEL", help="fine-tune this model: a URI, run id or .npz")
@@ -165,8 +165,9 @@ def _part(result: "Result") -> str:
 
 
 def _show_result(result: "Result", overlap: int | None, changes: list[dict[str, Any]]) -> None:
-    print(f"\nOn the {_part(result)} images:")
-    show_classes(result.test_metrics or result.metrics, result.network.classes)
+    if _part(result) != "training":
+        print(f"\nOn the {_part(result)} images:")
+        show_classes(result.test_metrics or result.metrics, result.network.classes)
     ending = "Stopped on a plateau at" if result.ending == "plateau" else "Trained to"
     print(f"\n{ending} epoch {len(result.history)}, in {result.train_seconds:.1f} s.")
     own = "validation" if result.config.hold_out else "training"

@@ -75,7 +75,9 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     )
     kernel_size: int = Field(5, gt=0, le=15, description="the side of each convolution's filters")
     hidden: Annotated[tuple[pydantic.PositiveInt, ...], Listed] = Field(
-        (100,), min_length=1, description="nodes in each hidden layer: 200 or 784,784"
+        (100,),
+        min_length=1,
+        description="nodes in each hidden layer: 200, or 784x784 for two layers",
     )
     activation: Choice = _one_of(ACTIVATIONS, "of the hidden layers", "relu")
     loss: Choice = _one_of(

@@ -28,7 +28,7 @@ class Comparison:
         chance = "seeds and images" if self.covers_seeds else "images, for these seeds alone"
         return (
             f"A: {self.accuracy_a:.2%}  {self.a}\nB: {self.accuracy_b:.2%}  {self.b}\n"
-            f"A less B is {100 * self.difference:+.2f} points, with a 95% interval of "
+            f"A minus B is {100 * self.difference:+.2f} points, with a 95% interval of "
             f"{100 * self.low:+.2f} to {100 * self.high:+.2f} over {chance}: {self.verdict}."
         )
 

@@ -31,6 +31,13 @@ def test_a_starved_network_is_clearly_worse_and_an_edge_is_flagged(workspace, di
     assert "The best value of learning_rate" in text(report)
 
 
+def test_a_clear_gap_within_the_tolerance_is_not_called_too_close(workspace, digits):
+    study = Study("s", Config(hidden=50), {"epochs": [1, 30]}, seeds=4, tolerance=40)
+    report = study.run(digits, workers=1)
+    assert report.ranking.gaps[report.ranking.settings[1]].low > 0
+    assert "The best results come with" in text(report) and "too close" not in text(report)
+
+
 @pytest.mark.parametrize(
     ("noise", "verdict"), [(0.5, "Overfitting appears"), (0, "does not appear")]
 )

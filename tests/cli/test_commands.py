@@ -17,6 +17,16 @@ def test_help_has_an_example(name):
     assert re.search(rf"example:\n  digitlab {name}", command(name, "--help").out)
 
 
+def test_the_version_is_the_changelog_s():
+    name, version = command("--version").out.split()
+    assert name == "digitlab" and f"## {version}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")
+
+
+def test_a_kind_of_run_that_has_none_yet_is_an_empty_list(workspace):
+    command(*TRAIN)
+    assert command("runs", "recipes", "--json").json == []
+
+
 def test_help_loads_no_library():
     code = """import atexit, sys
 atexit.register(lambda: print("loaded:", *{"numpy", "mlflow", "pydantic"} & set(sys.modules)))
