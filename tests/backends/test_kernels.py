@@ -127,8 +127,8 @@ def test_they_stay_in_bounds_on_a_plain_processor_without_a_cache():
 WEIGHTS = """
 import zlib
 from digitlab import Config, train_evaluate
-for optimizer in "sgd", "adam":
-    config = Config(hidden=(146, 146), optimizer=optimizer, l2=0.01, epochs=2)
+for optimizer, activation in ("sgd", "relu"), ("adam", "sigmoid"):
+    config = Config(hidden=(146, 146), optimizer=optimizer, activation=activation, l2=0.01)
     print(zlib.crc32(train_evaluate(config, "digits").network.weights[0].tobytes()))
 """
 

@@ -6,10 +6,11 @@ same for every pixel, so it costs one shared row.
 
 from typing import Any
 
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import float32, ndarray
 
 from digitlab.backends.kernels.compiler import inlined, kernel, subroutine
-from digitlab.backends.kernels.lanes import flat
+from digitlab.backends.kernels.lanes import WORD, flat
 from digitlab.backends.kernels.nodes import (
     activate,
     apply_slope,
@@ -29,7 +30,7 @@ from digitlab.backends.kernels.rows import (
     sum_rows,
     transpose,
 )
-from digitlab.backends.kernels.state import GRADIENT_ROWS, Layer, layer_at
+from digitlab.backends.kernels.state import Layer, layer_at
 
 
 @kernel
@@ -143,18 +144,34 @@ def _update(
     deltas, summed = layer.deltas[:images], bias[3]
     sum_rows(bias, 3, ONE, deltas)
     transpose_mask(layer.by_column, layer.by_row, images)
-    for start in range(0, len(layer.weights), GRADIENT_ROWS):
-        stop = min(start + GRADIENT_ROWS, len(layer.weights))
+    for start in range(0, len(layer.weights), WORD):
+        stop = min(start + WORD, len(layer.weights))
         gradient, weights = layer.gradient[: stop - start], layer.weights[start:stop]
         for row in range(len(gradient) if paper else 0):
             add_row(gradient[row], paper, summed)
         left, mask = inputs[:, start:stop].T, layer.by_column[:, start:]
         add_product(gradient[:, :], left, mask, is_dense, deltas[:, :])
-        memories = flat(layer.velocity[start:stop]), flat(layer.square[start:stop])
-        arrays = flat(weights), memories[0], memories[1], flat(gradient)
-        squares += step(arrays, images, rate, True, settings)
+        # An input that has always been zero, as in an image's corners, has moved no weight yet.
+        moving = -1 if paper or settings.l2 or settings.weight_decay else _fed(layer, start, images)
+        while moving:
+            past = moving + (moving & -moving)  # the carry runs through the lowest run of ones
+            rows = slice(trailing_zeros(moving), min(trailing_zeros(past), stop - start))
+            memories = flat(layer.velocity[start:][rows]), flat(layer.square[start:][rows])
+            arrays = flat(weights[rows]), memories[0], memories[1], flat(gradient[rows])
+            squares += step(arrays, images, rate, True, settings)
+            moving &= past
         if layer.transposed.shape[1]:
             transpose(layer.transposed[:, start:], weights[:, : len(layer.transposed)])
     if settings.bias:
         step((bias[0], bias[1], bias[2], summed), images, rate, False, settings)
     return squares
+
+
+@inlined
+def _fed(layer: Layer, start: int, images: int) -> int:
+    """Of the inputs from `start`, a word of those that were nonzero in this batch or before."""
+    word, masks = layer.ever_fed[start // WORD, 0], layer.by_row[start // WORD]
+    for image in range(images):
+        word |= masks[image]
+    layer.ever_fed[start // WORD, 0] = word
+    return word

@@ -9,7 +9,7 @@ from numpy import float32, int32, ndarray
 from digitlab.backends.kernels.compiler import inlined, subroutine, switch
 from digitlab.backends.kernels.lanes import flat
 from digitlab.backends.kernels.rows import ONE, TWO, ZERO
-from digitlab.backends.kernels.scalars import float_with_bits, quotient, tally
+from digitlab.backends.kernels.scalars import float_with_bits, tally
 from digitlab.model.activations import LEAK
 from digitlab.model.losses import TINY
 from digitlab.model.optimizers import ADAM_BETA_2, ADAM_EPSILON
@@ -155,7 +155,7 @@ def _sgd(gradient: Any, velocity: Any, square: Any, rate: Any, momentum: Any) ->
 def _adam(gradient: Any, velocity: Any, square: Any, rate: Any, momentum: Any) -> Any:
     velocity += (ONE - momentum) * (gradient - velocity)
     square += float32(1 - ADAM_BETA_2) * (gradient * gradient - square)
-    step = quotient(-rate * velocity, math.sqrt(square) + float32(ADAM_EPSILON))
+    step = -rate * velocity / (math.sqrt(square) + float32(ADAM_EPSILON))
     return step, velocity, ZERO if square < NEGLIGIBLE else square
 
 

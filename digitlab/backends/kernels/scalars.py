@@ -10,16 +10,6 @@ from digitlab.backends.kernels.compiler import FAST_MATH
 
 
 @intrinsic
-def quotient(typing: Any, top: Any, bottom: Any) -> Any:
-    """top / bottom, for finite ones. LLVM may then refine an estimate, and spare the divider."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fdiv(*args, flags=[*sorted(FAST_MATH), "arcp", "ninf"])
-
-    return types.float32(types.float32, types.float32), emit
-
-
-@intrinsic
 def tally(typing: Any, total: Any, term: Any) -> Any:
     """total + term, in a loop whose terms may be added in any order, so that it vectorises."""
 

@@ -14,7 +14,6 @@ from digitlab.model.config import Config
 from digitlab.model.layers import Dense
 
 HUGE_PAGE = 2**19  # floats
-GRADIENT_ROWS = 64  # gradients are used some rows at a time, while they are in the cache
 
 
 def settings_for(config: Config) -> ndarray:
@@ -41,7 +40,7 @@ class Layer(NamedTuple):
     weights: ndarray  # (inputs, nodes): a row for each input, so that zeros can be skipped
     velocity: ndarray  # this and the next are the optimiser's memories
     square: ndarray
-    gradient: ndarray  # (GRADIENT_ROWS, nodes)
+    gradient: ndarray  # (WORD, nodes): it is used some rows at a time, while they are in the cache
     transposed: ndarray  # (nodes, inputs), for the way back; no columns if errors end here
     bias: ndarray  # (5, nodes): as the first four, and a spare row
     values: ndarray  # (block, nodes): the sums, and then the activations
@@ -50,17 +49,18 @@ class Layer(NamedTuple):
     by_row: ndarray  # the mask of its nonzero inputs
     by_column: ndarray  # the same, for the transpose
     delta_mask: ndarray
+    ever_fed: ndarray  # in its first row, the mask of the inputs that have ever been nonzero
 
 
 def layer_for(start: Dense, block: int, passes_errors: bool) -> Layer:
     inputs, nodes = start.weights.shape
     width = _row_length(nodes)
     shapes = [(inputs, width)] * 3 + [
-        (GRADIENT_ROWS, width),
+        (WORD, width),
         (nodes, _row_length(inputs) * passes_errors),
     ]
     shapes += [(5, width)] + [(block, width)] * 3
-    masks = mask(block, inputs), mask(inputs, block), mask(block, nodes)
+    masks = mask(block, inputs), mask(inputs, block), mask(block, nodes), mask(1, inputs)
     layer = Layer._make([*aligned(*shapes), *masks])
     layer.weights[:, :nodes], layer.bias[0, :nodes] = start.weights, start.bias
     if passes_errors:
@@ -76,7 +76,7 @@ def table_of(layers: list[Layer]) -> ndarray:
 @intrinsic
 def layer_at(typing: Any, table: Any, index: Any) -> Any:
     """The Layer that `table_of` put at this index. Its owner must keep it alive."""
-    kinds = [types.float32[:, ::1]] * (len(Layer._fields) - 3) + [types.int64[:, ::1]] * 3
+    kinds = [types.float32[:, ::1]] * (len(Layer._fields) - 4) + [types.int64[:, ::1]] * 4
     result = types.BaseTuple.from_types(kinds, Layer)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
