@@ -77,8 +77,8 @@ def _power(ranking: Ranking) -> Iterator[str]:
         if outline.validation_images < FEW_IMAGES and not outline.folds:
             remedy = f"{outline.validation_images:,} validation images are few: try --folds 5."
         yield (
-            f"For {undecided} of the finalists it is unclear whether they are worse than the best, "
-            f"or within {outline.tolerance:g} points of it. {remedy}"
+            f"For {undecided} of the finalists the runs can't tell: the gap to the best may be "
+            f"zero, or over {outline.tolerance:g} points. {remedy}"
         )
     lengths = {x.config.epochs for x in ranking.settings}
     if ranking.varied and "epochs" in ranking.tuned and len(lengths) > 1:

@@ -86,8 +86,7 @@ def _rivals(ranking: Ranking) -> Iterator[str]:
                 )
     elif len(tied) < len(ranking.settings):
         worse = len(ranking.settings) - len(tied)
-        verb = "is" if worse == 1 else "are"
-        yield f"Of the {len(ranking.settings)} finalists, {worse} {verb} worse than the best."
+        yield f"{worse} {'finalist is' if worse == 1 else 'finalists are'} worse than the best."
 
 
 def _budget(ranking: Ranking) -> Iterator[str]:

@@ -11,6 +11,7 @@ from digitlab.model.network import Network
 from digitlab.model.preparation import ImageStyle, darkness, slants
 
 Box = tuple[int, int, int, int]  # left, top, right and bottom, as Pillow's `crop` takes them
+LARGEST_CROP = 1000  # its shorter side, in pixels; a larger picture has margins of its own
 FLATTEST = 2  # width over height, of a digit that is not doubtful
 
 
@@ -71,7 +72,7 @@ def _with_margin(picture: Image.Image) -> tuple[Image.Image, tuple[int, int]]:
     w, h = picture.size
     sides = (0, 0, w, 1), (0, h - 1, w, h), (0, 0, 1, h), (w - 1, 0, w, h)
     border = np.vstack([np.asarray(picture.crop(x)).reshape(-1, len(picture.mode)) for x in sides])
-    if min(w, h) > 1000 or np.ptp(border, axis=0).max() > 4:
+    if min(w, h) > LARGEST_CROP or np.ptp(border, axis=0).max() > 4:
         return picture, (0, 0)
     margin = min(w, h, 200) // 4
     return ImageOps.expand(picture, margin, tuple(border[0].tolist())), (-margin, -margin)

@@ -26,7 +26,8 @@ def without_ruling(ink: np.ndarray, visible: np.ndarray, stroked: np.ndarray) ->
     if zones := _sheet_edge(ink, visible, numbered, places):
         across, down = across | zones[0], down | zones[1]
     for number, (y, x) in enumerate(places, 1):
-        is_dash = heights[number] < 0.3 * (width := x.stop - x.start) < 0.45 * heights.max()
+        width = x.stop - x.start
+        is_dash = heights[number] < 0.3 * width and width < 1.5 * heights.max()
         if width > max(0.4 * heights[number], 20) and not is_dash:
             own = numbered[y, x] == number
             content = heights[np.unique(numbered[y, x][stroked[y, x] & ~own])]

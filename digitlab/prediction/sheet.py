@@ -91,9 +91,8 @@ def _lies_on_table(sheet: np.ndarray, shades: np.ndarray, bright: float) -> bool
     """A shadow falls across the picture, while a table lies around the sheet or is nearly black."""
     if not 0.04 < sheet.mean() < 0.92:
         return False
-    return bool(
-        np.percentile(shades[~sheet], 70) <= (0.7 if edges_touched(sheet) < 3 else 0.25) * bright
-    )
+    lightest = 0.7 if edges_touched(sheet) < 3 else 0.25
+    return bool(np.percentile(shades[~sheet], 70) <= lightest * bright)
 
 
 def _is_rectangle(sheet: np.ndarray) -> bool:

@@ -153,13 +153,14 @@ def _update(
         add_product(gradient[:, :], left, mask, is_dense, deltas[:, :])
         # An input that has always been zero, as in an image's corners, has moved no weight yet.
         moving = -1 if paper or settings.l2 or settings.weight_decay else _fed(layer, start, images)
-        while moving:
-            past = moving + (moving & -moving)  # the carry runs through the lowest run of ones
-            rows = slice(trailing_zeros(moving), min(trailing_zeros(past), stop - start))
+        while moving:  # a run of its bits at a time
+            first = trailing_zeros(moving)
+            last = min(first + trailing_zeros(~(moving >> first)), len(weights))
+            rows = slice(first, last)
             memories = flat(layer.velocity[start:][rows]), flat(layer.square[start:][rows])
             arrays = flat(weights[rows]), memories[0], memories[1], flat(gradient[rows])
             squares += step(arrays, images, rate, True, settings)
-            moving &= past
+            moving = moving >> last << last if last < len(weights) else 0
         if layer.transposed.shape[1]:
             transpose(layer.transposed[:, start:], weights[:, : len(layer.transposed)])
     if settings.bias:

@@ -49,7 +49,7 @@ class Layer(NamedTuple):
     by_row: ndarray  # the mask of its nonzero inputs
     by_column: ndarray  # the same, for the transpose
     delta_mask: ndarray
-    ever_fed: ndarray  # in its first row, the mask of the inputs that have ever been nonzero
+    ever_fed: ndarray  # a mask of one row: the inputs that have ever been nonzero
 
 
 def layer_for(start: Dense, block: int, passes_errors: bool) -> Layer:
