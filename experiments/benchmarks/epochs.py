@@ -51,12 +51,13 @@ def dense(dataset: Dataset) -> Rows:
     for name, config in configs.items():
         ends: list[float] = []
         with one_core():
-            history = train_evaluate(config, dataset, on_epoch=partial(_note_time, ends)).history
+            longer = config.replace(epochs=9)  # measuring takes a few milliseconds only
+            history = train_evaluate(longer, dataset, on_epoch=partial(_note_time, ends)).history
             others = [_ours(config.replace(backend=x), dataset)[0] for x in ("sklearn", "keras")]
-        measuring = (ends[-1] - ends[0]) / sum(x.seconds for x in history[1:]) - 1
+        measuring = np.median(np.diff(ends) / [x.seconds for x in history[1:]]) - 1
         own = statistics.median(x.seconds for x in history)
         rivals = (f"{(x := statistics.median(each)):.3f} ({x / own:.1f}x)" for each in others)
-        yield [name, f"{own:.3f}", f"{measuring:.0%}", *rivals]
+        yield [name, f"{own:.3f}", f"{measuring:.1%}", *rivals]
 
 
 def conv(dataset: Dataset) -> Rows:
