@@ -11,6 +11,7 @@ from digitlab.data.dataset import Dataset
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
 from digitlab.model.metrics import evaluate
+from digitlab.model.network import Network
 from digitlab.tracking import registry
 from digitlab.tracking.contest import ACCURACY, IMAGES, REFIT_OF, contest, standing
 from digitlab.tracking.origin import reload_data
@@ -160,25 +161,32 @@ def _refit(
     if run.score is None:
         why = f"its ending is {run.ending}" if run.config.hold_out else "it held no images out"
         raise DigitlabError(f"run {run.id} can't be refit: {why}")
-    train = functools.partial(trainer_for(workspace, run), on_epoch=on_epoch)
     config, dataset = run.config.replace(train_size=None), replace(data(), training_limit=None)
-    validated: Run | Result = run
+    runs = SingleRuns(workspace, unfolded := replace(dataset, fold=None))
+    train = functools.partial(trainer_for(workspace, run), on_epoch=on_epoch)
+    validated: Run | Result
+    calibrated: Network | None
     if run.config.train_size or data().training_limit:  # a part says little about the whole
         validated = train(config, dataset)
-        if validated.cause:
-            raise DigitlabError(f"the refit {validated.cause}: register the run without --refit")
+        _refuse_if_lost(validated)
+        calibrated = validated.network
+    else:
+        validated, calibrated = run, network_of(workspace, run) if run.model_id else None
 
     # No epoch can be chosen now. A constant rate stops at the one that was best; others need all.
     epochs = validated.best_epoch if config.schedule == "constant" else config.epochs
-    config, dataset = config.replace(hold_out=False, epochs=epochs), replace(dataset, fold=None)
-    result = train(config, dataset)
-    if isinstance(validated, Result) or run.model_id:  # no images are left to calibrate on
-        source = validated.network if isinstance(validated, Result) else network_of(workspace, run)
-        result = replace(result, network=replace(result.network, temperature=source.temperature))
-    name = f"refit {config.backend} {shown(config, 'hidden')}"
-    if (refit := SingleRuns(workspace, dataset).record(result, name)).cause:
-        raise DigitlabError(f"the refit {refit.cause}: register the run without --refit")
+    result = train(config.replace(hold_out=False, epochs=epochs), unfolded)
+    if calibrated:  # no images are left to calibrate on
+        network = replace(result.network, temperature=calibrated.temperature)
+        result = replace(result, network=network)
+    refit = runs.record(result, f"refit {config.backend} {shown(config, 'hidden')}")
+    _refuse_if_lost(refit)
     return refit, str(validated.validation_accuracy)
+
+
+def _refuse_if_lost(refit: Run | Result) -> None:
+    if refit.cause:
+        raise DigitlabError(f"the refit {refit.cause}: register the run without --refit")
 
 
 def _facts(run: Run) -> dict[str, str]:
