@@ -59,8 +59,7 @@ def _headline(ranking: Ranking) -> Iterator[str]:
         result = f"The scores with {names} are identical: {_accuracy(best)}."
     else:
         means = _span([x.accuracy.mean for x in tied], "{:.2%}")
-        is_close = any((ranking.gaps[x].low or 0) <= 0 for x in tied if x is not best)
-        aside = ", too close to name a winner" * is_close
+        aside = ", too close to name a winner" * ranking.is_close
         result = f"The best results come with {names}{aside}: {means}."
     within = f"shown to be within {ranking.outline.tolerance:g} points of the best"
     if len(as_good := ranking.with_verdict(*AS_GOOD)) == 1:

@@ -159,6 +159,11 @@ class Ranking:
         return self.with_verdict(*AS_GOOD, Verdict.OPEN) or [self.best]
 
     @property
+    def is_close(self) -> bool:
+        """Whether some contender may be no worse than the best at all."""
+        return any((self.gaps[x].low or 0) <= 0 for x in self.contenders if x is not self.best)
+
+    @property
     def smallest(self) -> Finalist:
         """The cheapest of those shown to be as good as the best, so that noise earns nothing."""
         by_time = self.varied == ["backend"]  # elsewhere, times differ too little to be repeatable

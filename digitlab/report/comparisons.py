@@ -135,7 +135,7 @@ def _along_axis(ranking: Ranking) -> Figure:
         markersize=13,
         color="none",
         markeredgecolor="black",
-        label="best" if len(tied) == 1 else "too close to name a winner",
+        label="too close to name a winner" if ranking.is_close else "best",
     )
     strip.set_xlabel(TITLES.get(field, field.replace("_", " ")))
     axes.set_ylabel(ACCURACY)
