@@ -82,3 +82,10 @@ def form(picture, kind, cells, pitch, pen=3, at=(25, 25), height=130):
             y, tick = top + height, 35 * (kind == "open comb")
             draw.line([(x, y - tick), (x, y), (x + pitch, y), (x + pitch, y - tick)], "black", pen)
     return picture
+
+
+def text(readings):
+    rows = {x.row: "" for x in readings}
+    for x in readings:
+        rows[x.row] += f"{x.separator}{x.label}"
+    return " / ".join(rows.values())
