@@ -1,5 +1,4 @@
 import os
-import shutil
 
 import numpy as np
 import pytest
@@ -7,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from digitlab import Config
-from digitlab.backends.kernels import compiled, compiler
+from digitlab.backends.kernels import compiled
 from digitlab.model.config import choices
 from tests.backends.cases import assert_same_steps, problem
 from tests.helpers import ROOT, python
@@ -91,18 +90,6 @@ def test_memory_grows_in_step_with_the_batch():
     start, inputs, labels = problem(config := Config(hidden=4, batch_size=10**6), images=40_000)
     (trainer := compiled.Trainer(config, start)).train(inputs, labels, 0.1)
     assert sum(x.nbytes for layer in trainer.layers for x in layer) < 600 * len(inputs)
-
-
-def test_the_cache_notices_a_constant_in_another_folder(tmp_path, monkeypatch):
-    digests = []
-    for name in "before", "after":
-        package = shutil.copytree(ROOT / "digitlab", tmp_path / name / "digitlab")
-        if name == "after":
-            path = package / "model" / "optimizers.py"
-            path.write_text(path.read_text("utf-8").replace("0.999", "0.99"), "utf-8")
-        monkeypatch.setattr(compiler, "ROOT", package.parent)
-        digests.append(compiler._digest(package / "backends" / "kernels" / "batches.py"))
-    assert digests[0] != digests[1]
 
 
 CHECKED = """

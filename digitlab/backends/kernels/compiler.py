@@ -1,16 +1,13 @@
 """The Numba settings that all compiled code shares."""
 
-import functools
-import re
-import zlib
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.types import unliteral
 
-ROOT = Path(__file__).parents[3]
+from digitlab.backends.kernels import cache
+
 # NaN and infinity keep their meaning: divergence must show. Nothing is reordered, since LLVM would
 # choose one order for the process that compiles a subroutine, and another for those that load it.
 FAST_MATH = {"contract", "nsz"}
@@ -23,15 +20,9 @@ _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk if we may."""
-    # Numba notices edits to the kernel's own file only. So the text of all that the file imports
-    # from digitlab goes into the name under which the code is cached.
-    digest = _digest(Path(function.__code__.co_filename))
-    function.__qualname__ += f"_{digest:08x}{'_checked' * bool(numba.config.BOUNDSCHECK)}"
-    options = {"nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the package nor the home folder can be written
-        return numba.njit(**options)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    cache.enable(compiled)
+    return compiled
 
 
 def subroutine(function: Callable[..., Any], inline: bool = False) -> Any:
@@ -57,15 +48,3 @@ def switch(cases: Iterable[Any]) -> Any:
     return inlined(
         lambda index, arguments: first(*arguments) if index == 0 else rest(index - 1, arguments)
     )
-
-
-@functools.cache
-def _digest(start: Path) -> int:
-    texts, waiting = {}, [start]
-    while waiting:
-        if (path := waiting.pop()).is_file() and path not in texts:
-            texts[path] = text = path.read_bytes()
-            for module in re.findall(r"^from (digitlab\S*) import", text.decode(), re.MULTILINE):
-                place = ROOT.joinpath(*module.split("."))
-                waiting += place.with_suffix(".py"), place / "__init__.py"
-    return zlib.crc32(b"".join(texts[path] for path in sorted(texts)))

@@ -9,9 +9,9 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
+from digitlab.backends.kernels.cache import PROCESSOR
 from digitlab.backends.kernels.compiler import FAST_MATH
 
 LANES = 16  # the floats in a cache line; rows are padded to a multiple of this
@@ -21,7 +21,7 @@ PIECE = ir.VectorType(ir.FloatType(), LANES)
 INDEX = ir.IntType(32)
 
 # With AVX-512, the registers hold 32 pieces. Other common processors' hold 8.
-ROOMY = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+ROOMY = "+avx512f" in PROCESSOR[2]
 
 
 class Block(types.Type):
