@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
-from digitlab.search.design import Design
+from digitlab.model.scoring import metric_name
+from digitlab.search.design import SEED_STRIDE, Design
 from digitlab.search.running import run_study
 
 if TYPE_CHECKING:
     from digitlab.report.report import Report
 
 QUICK_IMAGES, QUICK_SEEDS = 5_000, 2
-SEED_STRIDE = 1_000  # more than any study uses, so that two values of --seed share none
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Study(Design):
         seed: int | None = None,
         tolerance: float | None = None,
         folds: int | None = None,
+        metric: str | None = None,
         name: str | None = None,
         workers: int | None = None,
         scheduler: Any = None,
@@ -71,6 +72,9 @@ class Study(Design):
             suffixes.append(f"seed-{seed}")
         if folds is not None and folds != study.folds:
             suffixes.append(f"{folds}-fold")
+        if metric is not None and metric_name(metric) != study.metric:
+            study = replace(study, metric=metric)
+            suffixes.append(study.metric.replace("_", "-"))
         if quick:
             dataset = replace(dataset, training_limit=QUICK_IMAGES)
             fewer = min(study.trials, max(study.trials // 3, 2))

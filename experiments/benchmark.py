@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from benchmarks import commands, epochs, fairness, shapes
+from benchmarks import commands, epochs, fairness, selection, shapes
 from benchmarks.measuring import Rows
 
 from digitlab import DigitlabError, load_data
@@ -26,6 +26,7 @@ PARTS: dict[str, Callable[..., Rows]] = {
     for part in (
         *(epochs.online, epochs.dense, epochs.conv, epochs.sprint, shapes.shapes),
         *(commands.overheads, commands.scale, commands.workers, commands.study, fairness.fairness),
+        selection.selection,
     )
 }
 

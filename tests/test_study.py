@@ -27,9 +27,15 @@ def test_only_repeats_are_ranked_and_open_verdicts_get_further_seeds(studied, di
     ranking = SMALL_STUDY.run(digits, name="small").ranking
     assert len(ranking.trials) == 3 * 3
     seeds = {x.label: [run.config.seed for run in x.runs] for x in ranking.settings}
-    assert seeds["hidden=6"] == [1, 2, 3]
+    assert all(x in ([1, 2, 3], [1, 2, 3, 4, 5, 6]) for x in seeds.values())
     assert seeds["hidden=40"] == seeds["hidden=80"] == [1, 2, 3, 4, 5, 6]
     assert ranking.best.accuracy.mean == max(x.accuracy.mean for x in ranking.settings)
+
+
+def test_a_clear_verdict_gets_no_further_seeds(workspace, digits):
+    study = Study("s", Config(epochs=12), {"hidden": [1, 100, 200]}, seeds=3)
+    table = study.run(digits, workers=1).table().set_index("hidden")
+    assert table.seeds.to_dict() == {"1": 3, "100": 6, "200": 6}
 
 
 def test_run_again_it_trains_nothing_and_more_budget_extends_it(studied):
@@ -58,9 +64,10 @@ def test_another_seed_shares_none_with_the_first(studied):
 def test_folds_validate_on_every_image_and_rerun(workspace, digits):
     study = Study("s", Config(epochs=3), {"hidden": [3, 60]}, seeds=2)
     report = study.run(digits, folds=3, workers=1)
-    assert report.ranking.best.sample.correct.shape == (2, len(digits.train))
+    seeds = report.table().seeds
+    assert report.ranking.best.sample.influence.shape == (seeds[0], len(digits.train))
     assert report.table().verdict.str.contains("worse").tolist() == [False, True]
-    assert sorted(report.runs().fold) == [0] * 4 + [1] * 4 + [2] * 4
+    assert sorted(report.runs().fold) == sorted([0, 1, 2] * seeds.sum())
     assert command("rerun", report.ranking.best.runs[1].id, "--json").json["matches"]
 
 

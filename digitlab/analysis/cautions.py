@@ -3,18 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from digitlab.analysis.findings import shares_budget
+from digitlab.analysis.headline import tuned_edges
 from digitlab.analysis.ranking import Ranking
-from digitlab.analysis.records import number, shown
-from digitlab.analysis.statistics import Verdict
-from digitlab.analysis.wording import listing
-
-EDGE = 0.1  # the share of a range that counts as its edge
-FEW_IMAGES = 2_000  # with fewer validation images, cross-validation is worth its time
+from digitlab.analysis.records import FEW_IMAGES
+from digitlab.analysis.verdicts import Verdict, confirming_seeds
+from digitlab.analysis.wording import listing, names_of, telling_fields
 
 
 def cautions(ranking: Ranking) -> list[str]:
-    return [text for check in (_incomplete, _edges, _power) for text in check(ranking)]
+    return [text for check in (_incomplete, _rule, _edges, _power) for text in check(ranking)]
 
 
 def _incomplete(ranking: Ranking) -> Iterator[str]:
@@ -40,37 +37,31 @@ def _incomplete(ranking: Ranking) -> Iterator[str]:
         yield f"{count} of the runs failed: {cause}"
 
 
-def _edges(ranking: Ranking) -> Iterator[str]:
-    best = ranking.best
-    for name, allowed in ranking.ranges(best.repeats[0]).items():
-        value = number(best.config, name)
-        is_budget = name == "epochs" and len(ranking.settings) > 1 and shares_budget(ranking)
-        if value is not None and not allowed.choices and not is_budget:
-            share = allowed.share(value)
-            if share > 1 - EDGE or (share < EDGE and value > 0):
-                yield _at_edge(ranking, name, share > 0.5)
-    for name in set(ranking.varied) - {"train_size"}:
-        values = [number(x.config, name) for x in ranking.settings + ranking.diverged]
-        tried = sorted({value for value in values if value is not None})
-        # A winner at the edge says little if its neighbours are as good.
-        is_alone = {number(x.config, name) for x in ranking.contenders} == {values[0]}
-        at_edge = (
-            None not in values and len(tried) > 2 and values[0] in (tried[0] or None, tried[-1])
+def _rule(ranking: Ranking) -> Iterator[str]:
+    if not ranking.study.is_cross_fitted:
+        yield (
+            "This study is ranked by the rule of digitlab 0.2 and before: each run counts with its "
+            "best epoch, on the images that chose that epoch. That flatters long and noisy "
+            "training. For cross-fitted scores, run its script under another --name."
         )
-        if is_alone and at_edge:
-            yield _at_edge(ranking, name, values[0] == tried[-1])
 
 
-def _at_edge(ranking: Ranking, name: str, is_upper: bool) -> str:
-    return (
-        f"The best value of {name}, {shown(ranking.best.config, name)}, lies at the "
-        f"{'upper' if is_upper else 'lower'} edge of its range: a better one may lie beyond."
-    )
+def _edges(ranking: Ranking) -> Iterator[str]:
+    """The headline has the edges of the best. A rival at an edge may have been held back."""
+    rivals = [x for x in ranking.settings if x not in (ranking.best, ranking.smallest)]
+    counts = Counter(edge for x in rivals for edge in tuned_edges(ranking, x).items())
+    for (name, side), count in counts.items():
+        yield (
+            f"For {count} of the other finalists, {name} lies at the {side} edge of its range: "
+            "a wider range may narrow the gap."
+        )
 
 
 def _power(ranking: Ranking) -> Iterator[str]:
-    outline, undecided = ranking.outline, len(ranking.with_verdict(Verdict.OPEN))
-    if ranking.best.accuracy.count == 1:
+    outline = ranking.outline
+    close = [x for x, gap in ranking.gaps.items() if gap.lacks_seeds]
+    undecided = len(ranking.with_verdict(Verdict.OPEN)) - len(close)
+    if ranking.best.score.count == 1:
         yield "One seed gives no interval: raise --seeds before you rely on a verdict."
     elif undecided:
         remedy = "More --seeds may settle it."
@@ -79,6 +70,13 @@ def _power(ranking: Ranking) -> Iterator[str]:
         yield (
             f"For {undecided} of the finalists the runs can't tell: the gap to the best may be "
             f"zero, or over {outline.tolerance:g} points. {remedy}"
+        )
+    if close:
+        needed = confirming_seeds(outline.tolerance / 100)
+        yield (
+            f"With {names_of(close, telling_fields(ranking))} the gap is within "
+            f"{outline.tolerance:g} points so far, but a rare bad seed may not have shown. "
+            f"To be called equivalent, a setting needs --seeds {needed}."
         )
     lengths = {x.config.epochs for x in ranking.settings}
     if ranking.varied and "epochs" in ranking.tuned and len(lengths) > 1:

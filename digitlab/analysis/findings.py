@@ -5,73 +5,41 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from digitlab.analysis.ranking import AS_GOOD, Finalist, Ranking, gaps_to_best
+from digitlab.analysis.headline import LONG_TRAINING, asks_for_duration, enough_epochs, headline
+from digitlab.analysis.ranking import Finalist, Ranking, gaps_to_best
 from digitlab.analysis.records import number
-from digitlab.analysis.statistics import Verdict, late_rise, sampling_error
+from digitlab.analysis.statistics import late_rise
+from digitlab.analysis.verdicts import AS_GOOD, Verdict
 from digitlab.analysis.wording import (
     brief,
+    figure,
     listing,
     name_of,
-    names_of,
     percent,
     points,
     seconds,
+    span,
+    title,
     verdict,
+    warning_clause,
 )
 
-LONG_TRAINING = 20  # epochs; a shorter curve says little about when to stop
 COLLAPSE = 0.75  # of the best rate's accuracy; below it, learning has collapsed
 FEW = 4  # settings that are compared one by one
 
 
 def findings(ranking: Ranking) -> list[str]:
+    """The headline, and then the details."""
     questions: tuple[Callable[[Ranking], Iterator[str]], ...]
-    questions = _headline, _rivals, _budget, _rules, _size, _rates, _more_data, _architectures
+    questions = _recommended, _rivals, _budget, _rules, _size, _rates, _more_data, _architectures
     questions += _duration, _speed
-    return [sentence for question in questions for sentence in question(ranking)]
+    details = [sentence for question in questions for sentence in question(ranking)]
+    return [" ".join(headline(ranking)), *details]
 
 
-def _fields(ranking: Ranking) -> list[str]:
-    """The fields that tell the finalists apart."""
-    several = ranking.outline.finalists > 1 or not ranking.varied
-    return ranking.varied + ranking.tuned * several or ["hidden"]
-
-
-def _name(ranking: Ranking, finalist: Finalist) -> str:
-    return name_of(finalist, _fields(ranking))
-
-
-def _accuracy(finalist: Finalist) -> str:
-    count = finalist.accuracy.count
-    seeds = f"the mean of {count} fresh seeds" if count > 1 else "one seed"
-    return f"{percent(finalist.accuracy)} validation accuracy ({seeds})"
-
-
-def _headline(ranking: Ranking) -> Iterator[str]:
-    best, tied, pick = ranking.best, ranking.contenders, ranking.smallest
-    if len(tied) == 1:
-        opening = "The best result comes with" if len(ranking.settings) > 1 else "The result with"
-        link = ":" if len(ranking.settings) > 1 else " is"
-        yield f"{opening} {_name(ranking, best)}{link} {_accuracy(best)}."
-        return
-    names = names_of(tied, _fields(ranking)) if ranking.varied else f"{len(tied)} finalists"
-    if len(ranking.with_verdict(Verdict.IDENTICAL)) == len(tied) - 1:
-        result = f"The scores with {names} are identical: {_accuracy(best)}."
-    else:
-        means = _span([x.accuracy.mean for x in tied], "{:.2%}")
-        aside = ", too close to name a winner" * ranking.is_close
-        result = f"The best results come with {names}{aside}: {means}."
-    within = f"shown to be within {ranking.outline.tolerance:g} points of the best"
-    if len(as_good := ranking.with_verdict(*AS_GOOD)) == 1:
-        reason = f"it has the highest mean, and no other is {within}"
-    elif ranking.varied == ["backend"]:
-        reason = f"the fastest that is {within}"
-    elif len({(x.parameters, x.config.epochs) for x in as_good}) > 1:
-        reason = f"the smallest that is {within}"
-    else:
-        reason = "it has the highest mean, and the others are no cheaper"
-    yield f"{result} We recommend {_name(ranking, pick)}: {reason}."
-    yield f"With {_name(ranking, pick)} it is {_accuracy(pick)}."
+def _recommended(ranking: Ranking) -> Iterator[str]:
+    if len(ranking.contenders) > 1:
+        yield f"With {title(ranking, ranking.smallest)} it is {figure(ranking, ranking.smallest)}."
 
 
 def _rivals(ranking: Ranking) -> Iterator[str]:
@@ -79,9 +47,10 @@ def _rivals(ranking: Ranking) -> Iterator[str]:
     if ranking.varied and len(others) < FEW:
         for x in others:
             if (gap := ranking.gaps.get(x)) and gap.verdict != Verdict.IDENTICAL:
+                aside = f", and {warning_clause(x.warning)}" if x.warning else ""
                 yield (
-                    f"With {_name(ranking, x)} the mean is {x.accuracy.mean:.2%}, "
-                    f"{points(gap)} points below the best: {gap.verdict}."
+                    f"With {title(ranking, x)} the mean is {x.score.mean:.2%}, "
+                    f"{points(gap)} points below the best: {gap.verdict}{aside}."
                 )
     elif len(tied) < len(ranking.settings):
         worse = len(ranking.settings) - len(tied)
@@ -89,18 +58,11 @@ def _rivals(ranking: Ranking) -> Iterator[str]:
 
 
 def _budget(ranking: Ranking) -> Iterator[str]:
-    if "epochs" in ranking.tuned and len(ranking.settings) > 1 and shares_budget(ranking):
+    if ranking.shares_budget:
         yield (
             f"Every finalist trains for {ranking.best.config.epochs} epochs, the study's budget: "
             "none was found to do better with fewer."
         )
-
-
-def shares_budget(ranking: Ranking) -> bool:
-    """Every finalist trains for the most epochs that the study allows."""
-    return all(
-        x.config.epochs == ranking.ranges(x.repeats[0])["epochs"].high for x in ranking.settings
-    )
 
 
 def _rules(ranking: Ranking) -> Iterator[str]:
@@ -111,14 +73,14 @@ def _rules(ranking: Ranking) -> Iterator[str]:
         for rule in finalist.families:
             families[rule].append(finalist)
     for rule, members in families.items():
-        sizes = _span([x.config.hidden[0] for x in members], "{}")
-        means = [x.accuracy.mean for x in members]
-        gaps = _span([100 * (ranking.best.accuracy.mean - x) for x in means], "{:.2f}")
+        sizes = span([x.config.hidden[0] for x in members], "{}")
+        means = [x.score.mean for x in members]
+        gaps = span([100 * (ranking.best.score.mean - x) for x in means], "{:.2f}")
         verdicts = " or ".join(dict.fromkeys(verdict(ranking, x) for x in members))
         outcome = f"{gaps} points below the best, {verdicts}"
         if members == [ranking.best]:
             outcome = "the best" if len(ranking.contenders) == 1 else "among the best"
-        yield f"The rule {rule} gives {sizes} nodes and {_span(means, '{:.2%}')}: {outcome}."
+        yield f"The rule {rule} gives {sizes} nodes and {span(means, '{:.2%}')}: {outcome}."
 
 
 def _size(ranking: Ranking) -> Iterator[str]:
@@ -129,8 +91,9 @@ def _size(ranking: Ranking) -> Iterator[str]:
         return
     gap = ranking.gaps[largest]
     fit = (
-        f"the largest, with {_name(ranking, largest)}, reads {largest.train_accuracy:.2%} "
-        f"of its training images and {largest.accuracy.mean:.2%} of the validation images"
+        f"the largest, with {title(ranking, largest)}, classifies "
+        f"{largest.train_accuracy:.2%} of its training images correctly, and "
+        f"{largest.accuracy.mean:.2%} of the validation images"
     )
     if gap.verdict == Verdict.BEST:
         yield f"There is no sign that size hurts: {fit}, the highest mean."
@@ -158,12 +121,12 @@ def _rates(ranking: Ranking) -> Iterator[str]:
         facts, gaps = [], gaps_to_best([x for x in line if x.runs], ranking.outline)
         top = line[0]
         if tied := [x for x, gap in gaps.items() if gap.verdict in (*AS_GOOD, Verdict.OPEN)]:
-            facts.append(f"the best rate is {top.config.rate:g} ({percent(top.accuracy)})")
+            facts.append(f"the best rate is {top.config.rate:g} ({percent(top.score)} over seeds)")
             if len(tied) > 1:
                 rates = listing(f"{x:g}" for x in sorted(x.config.rate for x in tied[1:]))
                 facts.append(f"though the runs can't tell it from {rates}")
         unstable = [x.config.rate for x in line if x.diverged]
-        poor = [x for x in gaps if x.accuracy.mean < COLLAPSE * top.accuracy.mean]
+        poor = [x for x in gaps if x.score.mean < COLLAPSE * top.score.mean]
         collapsed = [x.config.rate for x in poor if x.config.rate > top.config.rate] + unstable
         limit = "no rate that was tried makes learning collapse"
         if collapsed:
@@ -181,10 +144,10 @@ def _more_data(ranking: Ranking) -> Iterator[str]:
             min(number(x.config, "train_size") or everything, everything): x for x in line if x.runs
         }
         if len(sizes) > 1:
-            steps = [(size, sizes[size].accuracy.mean) for size in sorted(sizes)]
+            steps = [(size, sizes[size].score.mean) for size in sorted(sizes)]
             shown = dict.fromkeys([steps[0], steps[-2], steps[-1]])
             course = listing(f"{accuracy:.2%} from {size:,.0f}" for size, accuracy in shown)
-            yield f"With {network}, accuracy is {course} training images."
+            yield f"With {network}, {ranking.metric_title} is {course} training images."
 
 
 def _architectures(ranking: Ranking) -> Iterator[str]:
@@ -192,25 +155,22 @@ def _architectures(ranking: Ranking) -> Iterator[str]:
     for finalist in ranking.settings if "conv" in ranking.varied else ():
         kinds[name_of(finalist, ["conv"])].append(finalist)
     for kind, members in kinds.items():
-        sizes = _span([x.parameters for x in members], "{:,}")
-        means = _span([x.accuracy.mean for x in members], "{:.2%}")
+        sizes = span([x.parameters for x in members], "{:,}")
+        means = span([x.score.mean for x in members], "{:.2%}")
         yield f"With {kind}, {sizes} parameters give {means}."
 
 
 def _duration(ranking: Ranking) -> Iterator[str]:
-    asks_otherwise = {"epochs", "train_size"} & {*ranking.varied, *ranking.tuned}
-    if asks_otherwise or ranking.best.config.epochs < LONG_TRAINING:
+    if not asks_for_duration(ranking):
         return
     for finalist in (chosen := ranking.settings[:FEW]):
         accuracy, loss = (finalist.curves(f"validation_{x}") for x in ("accuracy", "loss"))
         if not len(curve := accuracy.mean(axis=0)):
             continue
-        peak = int(curve.argmax())
-        slack = sampling_error(curve[peak], ranking.outline.validation_images)
-        near = int(np.argmax(curve >= curve[peak] - slack))
+        peak, near = int(curve.argmax()), enough_epochs(ranking, finalist)
         yield (
-            f"With {_name(ranking, finalist)}, accuracy peaks at epoch {peak + 1} "
-            f"({curve[peak]:.2%}) and is within sampling error of that from epoch {near + 1}. "
+            f"With {title(ranking, finalist)}, accuracy peaks at epoch {peak + 1} "
+            f"({curve[peak]:.2%}) and is within sampling error of that from epoch {near}. "
             f"{overfitting(loss, accuracy, len(chosen))}"
         )
 
@@ -241,7 +201,3 @@ def _speed(ranking: Ranking) -> Iterator[str]:
             f"{seconds(time)} s with {name} ({time / by_time[0][0]:.1f}x)" for time, name in by_time
         )
         yield f"Training takes {listing(times)}."
-
-
-def _span(values: list[float] | list[int], form: str) -> str:
-    return " to ".join(dict.fromkeys(form.format(x) for x in (min(values), max(values))))

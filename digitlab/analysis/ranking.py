@@ -4,8 +4,9 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,22 +16,18 @@ from digitlab.analysis.records import (
     Range,
     Run,
     StoredStudy,
-    distinct,
     label,
+    number,
     setting_id,
+    usable,
 )
-from digitlab.analysis.statistics import (
-    Estimate,
-    Gap,
-    Sample,
-    Verdict,
-    compare_with_best,
-    estimates,
-)
+from digitlab.analysis.statistics import Estimate, Sample, estimates
+from digitlab.analysis.verdicts import AS_GOOD, Gap, Verdict, compare_with_best
 from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
+from digitlab.model.scoring import METRICS, Counts, typical
 
-AS_GOOD = Verdict.BEST, Verdict.IDENTICAL, Verdict.EQUIVALENT
+LAST_STRETCH = 0.8  # of the epochs; a run that is best after this was still improving
 
 
 @dataclass(eq=False)
@@ -41,7 +38,10 @@ class Finalist:
     repeats: list[Run] = field(repr=False)
     details: Details = field(repr=False)
     folds: int = 1
-    accuracy: Estimate = field(init=False)  # pooled with its rivals, by `ranked`
+    metric: str = "accuracy"
+    # These two are pooled with its rivals', by `ranked`.
+    score: Estimate = field(init=False)  # of the metric
+    accuracy: Estimate = field(init=False)
 
     @property
     def config(self) -> Config:
@@ -81,16 +81,53 @@ class Finalist:
     def best_run(self) -> Run:
         return max(self.runs, key=lambda run: run.score or 0)
 
+    @property
+    def cost(self) -> tuple[int, float]:
+        return self.parameters, number(self.config, "epochs") or 0
+
     @cached_property
     def scores(self) -> np.ndarray:
-        return np.array([np.mean([run.score or 0 for run in runs]) for runs in self.by_seed])
+        return self.scores_by(self.metric)
+
+    def scores_by(self, metric: str) -> np.ndarray:
+        """For each seed. Folds are scored as one set, since a fold may lack a rare class."""
+        if not self.runs[0].cross_fitted:
+            return np.array([np.mean([run.score or 0 for run in runs]) for runs in self.by_seed])
+        labels, predicted = self._predictions
+        return np.array([METRICS[metric](labels, row) for row in predicted])
 
     @cached_property
     def sample(self) -> Sample:
-        found = [x for run in self.runs if (x := self.details.correct(run)) is not None]
-        if len(found) < len(self.runs):
-            return Sample(self.scores)
-        return Sample(self.scores, np.concatenate(found).reshape(len(self.scores), -1))
+        losses = [[run.validation_loss for run in runs] for runs in self.by_seed]
+        sample = Sample.of(METRICS[self.metric], *self._predictions)
+        return replace(sample, scores=self.scores, losses=np.array(losses, float).mean(axis=1))
+
+    @cached_property
+    def warning(self) -> str:
+        """What its figure hides, on its typical seed."""
+        confusions = ([x.confusion for x in folds] for folds in self._stored)
+        seeds = [Counts.of_confusion(np.sum(x, axis=0)) for x in confusions]
+        return typical(seeds).warning
+
+    @cached_property
+    def is_improving(self) -> bool:
+        """Whether its training ran out of epochs while it was still getting better."""
+        if not (late := LAST_STRETCH * (number(self.config, "epochs") or 0)):
+            return False
+        if statistics.median(run.best_epoch for run in self.runs) > late:
+            return True
+        losses = self.curves("validation_loss").mean(axis=0)  # few images often tie in accuracy
+        return bool(len(losses) and losses.argmin() + 1 > late)
+
+    @cached_property
+    def _stored(self) -> list[list[Any]]:
+        return [[self.details.predictions(run) for run in runs] for runs in self.by_seed]
+
+    @cached_property
+    def _predictions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The labels of the images of all folds, and a row of predictions for each seed."""
+        predicted = [np.concatenate([x.predicted for x in folds]) for folds in self._stored]
+        return np.concatenate([x.labels for x in self._stored[0]]), np.array(predicted)
 
     @property
     def train_seconds(self) -> float:
@@ -113,9 +150,11 @@ def ranked(finalists: Iterable[Finalist], images: int) -> list[Finalist]:
         (x for x in finalists if x.runs),
         key=lambda x: (bool(x.diverged), -round(x.scores.mean(), 12), x.parameters, x.label),
     )
-    accuracies = estimates([x.scores for x in found], images) if found else []
-    for finalist, accuracy in zip(found, accuracies, strict=True):
-        finalist.accuracy = accuracy
+    if found:
+        scores = estimates([x.scores for x in found], images)
+        accuracies = estimates([x.scores_by("accuracy") for x in found], images)
+        for finalist, score, accuracy in zip(found, scores, accuracies, strict=True):
+            finalist.score, finalist.accuracy = score, accuracy
     return found
 
 
@@ -123,8 +162,7 @@ def gaps_to_best(finalists: Sequence[Finalist], outline: Outline) -> dict[Finali
     """The verdicts among ranked finalists, for those that never diverged."""
     if not (sound := [x for x in finalists if not x.diverged]):
         return {}
-    samples, images = [x.sample for x in sound], outline.validation_images
-    gaps = compare_with_best(samples, images, outline.tolerance / 100, outline.folds)
+    gaps = compare_with_best([x.sample for x in sound], outline.tolerance / 100, outline.folds)
     return dict(zip(sound, gaps, strict=True))
 
 
@@ -132,7 +170,8 @@ class Ranking:
     def __init__(self, study: StoredStudy, runs: Iterable[Run], details: Details) -> None:
         self.study, self.outline, self.details = study, study.outline, details
         self.varied, self.tuned = study.outline.varied, list(study.outline.tuned)
-        self.runs = distinct(run for run in runs if run.role)
+        self.metric_title = METRICS[study.outline.metric].title
+        self.runs = usable((run for run in runs if run.role), details)
         self.trials = [run for run in self.runs if run.phase == "tune"]
         finalists = self._finalists()
         self.settings = ranked(finalists, study.outline.validation_images)
@@ -166,11 +205,10 @@ class Ranking:
     @property
     def smallest(self) -> Finalist:
         """The cheapest of those shown to be as good as the best, so that noise earns nothing."""
-        by_time = self.varied == ["backend"]  # elsewhere, times differ too little to be repeatable
-        return min(
-            self.with_verdict(*AS_GOOD) or [self.best],
-            key=lambda x: (x.parameters, x.config.epochs, x.train_seconds * by_time),
-        )
+        as_good = self.with_verdict(*AS_GOOD) or [self.best]
+        if self.varied == ["backend"]:  # elsewhere, times differ too little to be repeatable
+            return min(as_good, key=lambda x: x.train_seconds)
+        return min(as_good, key=lambda x: x.cost)
 
     @cached_property
     def missing_groups(self) -> int:
@@ -189,6 +227,16 @@ class Ranking:
         repeated = {label(x.config, self.varied) for x in self.diverged}
         return {label(run.config, self.varied) for run in self.trials} - sound - repeated
 
+    @property
+    def shares_budget(self) -> bool:
+        """Whether there are rivals, and all train for the most epochs that the search allows."""
+        if "epochs" not in self.tuned or len(self.settings) < 2:
+            return False
+        return all(
+            number(x.config, "epochs") == self.ranges(x.repeats[0])["epochs"].high
+            for x in self.settings
+        )
+
     def ranges(self, run: Run) -> dict[str, Range]:
         space = self.outline.tuned | (run.role.space if run.role else {})
         return {name: Range.from_json(text) for name, text in space.items()}
@@ -202,12 +250,9 @@ class Ranking:
         scores = {setting_id(run.config): run.score or 0 for run in self.trials}
         former, count = self.study.former_finalists, self.outline.finalists
         names = self.varied + (self.tuned if count > 1 or not self.varied else []) or ["hidden"]
+        common = self.details, self.outline.folds or 1, self.outline.metric
         return [
-            Finalist(label(runs[key][0].config, names), runs[key], self.details, self._folds)
+            Finalist(label(runs[key][0].config, names), runs[key], *common)
             for runs in groups.values()
             for key in sorted(runs.keys() - former, key=lambda x: (-scores.get(x, 0), x))[:count]
         ]
-
-    @property
-    def _folds(self) -> int:
-        return self.outline.folds or 1

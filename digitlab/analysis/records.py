@@ -11,7 +11,8 @@ import numpy as np
 
 from digitlab.model.config import Config
 
-TOLERANCE = 0.25  # points of accuracy that count as no loss, unless a study says otherwise
+TOLERANCE = 0.25  # points of the metric that count as no loss, unless a study says otherwise
+FEW_IMAGES = 2_000  # with fewer validation images, more seeds and folds are worth their time
 FINE_TUNED_NOTE = "This run fine-tuned a model: to repeat it, give that as --start-from."
 
 
@@ -101,13 +102,28 @@ class Run:
     train_accuracy: float | None = None
     validation_accuracy: float | None = None
     validation_loss: float | None = None
-    test_accuracy: float | None = None
+    test_scores: dict[str, float] = field(default_factory=dict)  # by metric, once measured
     is_fine_tuned: bool = False
+    warning: str = ""  # what its figures hide
+    metric: str = "accuracy"  # what chose its epoch
+    cross_fitted: dict[str, float] = field(default_factory=dict)  # each metric; none in format 2
+    trial_score: float | None = None  # the mean over several seeds, in a search on few images
+
+    @property
+    def test_accuracy(self) -> float | None:
+        return self.test_scores.get("accuracy")
+
+    @property
+    def score_so_far(self) -> float | None:
+        """Its metric on the validation images, cross-fitted if that was stored."""
+        if self.trial_score is not None:
+            return self.trial_score
+        return self.cross_fitted.get(self.metric, self.validation_accuracy)
 
     @property
     def score(self) -> float | None:
-        """The validation accuracy of a run that trained to its end."""
-        return None if self.ending == "pruned" else self.validation_accuracy
+        """That of a run that trained to its end."""
+        return None if self.ending == "pruned" else self.score_so_far
 
     @property
     def recipe(self) -> str:
@@ -146,6 +162,8 @@ class Outline:
     sampler: str = "TPESampler"
     pruner: str = ""
     remarks: list[str] = field(default_factory=list)  # on its backends
+    metric: str = "accuracy"
+    trial_seeds: int = 1  # that a tuning trial's score is the mean of
 
 
 @dataclass(frozen=True)
@@ -159,6 +177,16 @@ class StoredStudy:
     behaviour: list[list[float]] | None = None  # what its code computed on a small probe
     timed_out: bool = False  # tuning was cut short
     test_opened: str | None = None  # the date on which a report first showed test accuracy
+    is_cross_fitted: bool = True  # else its runs count with their best epoch's accuracy
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A run's answers on some images, as positions in the classes."""
+
+    labels: np.ndarray
+    predicted: np.ndarray  # those that it is scored by
+    confusion: np.ndarray  # of the network that it kept
 
 
 class Details(Protocol):
@@ -167,8 +195,8 @@ class Details(Protocol):
     def curve(self, run: Run, name: str) -> list[float]:
         """One field of `Epoch`, for each epoch."""
 
-    def correct(self, run: Run) -> np.ndarray | None:
-        """Whether each validation image was read correctly. None if the file is gone."""
+    def predictions(self, run: Run) -> Predictions | None:
+        """On its validation images. None if the file is gone."""
 
 
 def setting_key(config: Config) -> str:
@@ -180,10 +208,15 @@ def setting_id(config: Config) -> str:
     return f"{zlib.crc32(setting_key(config).encode()):08x}"
 
 
-def distinct(runs: Iterable[Run]) -> list[Run]:
-    """Each training once. A run that was deleted, trained again and restored has a twin."""
+def usable(runs: Iterable[Run], details: Details) -> list[Run]:
+    """Each training once, and no repeat that has lost its predictions.
+
+    A run that was deleted, trained again and restored has a twin.
+    """
     found: dict[object, Run] = {}
     for run in runs:
+        if run.phase == "repeat" and run.score is not None and not details.predictions(run):
+            continue
         key = run.id if run.ending == "failed" else (setting_key(run.config), run.config.seed)
         found.setdefault((key, run.fold), run)
     return list(found.values())

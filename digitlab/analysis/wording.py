@@ -5,7 +5,8 @@ from pathlib import PurePath
 
 from digitlab.analysis.ranking import Finalist, Ranking
 from digitlab.analysis.records import shown
-from digitlab.analysis.statistics import Estimate, Gap, Verdict
+from digitlab.analysis.statistics import Estimate
+from digitlab.analysis.verdicts import ON_EVERY_SEED, Gap
 from digitlab.model.config import OWN_FILE, Config
 
 WIDEST_MARGIN = 0.1
@@ -28,7 +29,7 @@ def percent(value: Estimate) -> str:
 def points(gap: Gap) -> str:
     if gap.low is None or gap.high is None or gap.low == gap.high:
         return f"{100 * gap.mean:.2f}"
-    kind = "seeds " * (gap.verdict == Verdict.WORSE_ON_EVERY_SEED)
+    kind = "seeds " if gap.verdict in ON_EVERY_SEED else ""
     return f"{100 * gap.mean:.2f} ({kind}{100 * gap.low:.2f} to {100 * gap.high:.2f})"
 
 
@@ -83,23 +84,55 @@ def names_of(finalists: list[Finalist], names: list[str]) -> str:
     return listing(brackets.format(name_of(x, names)) for x in finalists)
 
 
+def figure(ranking: Ranking, finalist: Finalist) -> str:
+    """Its score in a sentence, with what the interval covers and what the figure hides."""
+    count = finalist.score.count
+    seeds = f"the mean of {count} fresh seeds" if count > 1 else "one seed"
+    if finalist.score.margin is not None and not is_erratic(finalist.score):
+        seeds += ", with its 95% interval over seeds"
+    text = f"{percent(finalist.score)} validation {ranking.metric_title} ({seeds})"
+    return f"{text}, but {warning_clause(finalist.warning)}" if finalist.warning else text
+
+
+def warning_clause(warning: str) -> str:
+    return f"it {warning}" if warning.startswith("always") else f"it gets {warning}"
+
+
+def span(values: list[float] | list[int], form: str) -> str:
+    return " to ".join(dict.fromkeys(form.format(x) for x in (min(values), max(values))))
+
+
 def leaderboard(ranking: Ranking) -> Table:
-    """Best first, with the answer in the first columns, which a narrow screen shows."""
-    naming, fields = ranking.varied or ["hidden"], columns(ranking)
-    others = [name for name in fields if name not in naming]
-    has_rules = any(x.rules for x in ranking.settings + ranking.diverged)
-    header = [*naming, "accuracy, 95%", "verdict", "below best", *["rule"] * has_rules]
-    header += ["parameters", *others, "seeds", "seconds"]
+    """Best first, with the answer in the first columns."""
+    naming = ranking.varied or ["hidden"]
     rows = []
     for x in ranking.settings + ranking.diverged:
-        gap = ranking.gaps.get(x)
-        row = [brief(x.config, name) for name in naming]
-        row += [percent(x.accuracy) if x.runs else "", verdict(ranking, x)]
-        row += [points(gap) if gap and x is not ranking.best else ""]
-        row += [", ".join(x.rules)] * has_rules + [f"{x.parameters:,}"]
-        row += [brief(x.config, name) for name in others]
-        rows.append([*row, str(len(x.by_seed)), seconds(x.train_seconds) if x.runs else ""])
-    return [name.replace("_", " ") for name in header], rows
+        gap, judged = ranking.gaps.get(x), verdict(ranking, x)
+        if len(ranking.settings) > 1 and x is ranking.smallest:
+            judged += ", recommended"
+        rows.append(
+            {
+                **{name: brief(x.config, name) for name in naming},
+                f"{ranking.metric_title}, 95% over seeds": percent(x.score) if x.runs else "",
+                "warning": x.warning if x.runs else "",
+                "verdict": judged,
+                "below best": points(gap) if gap and x is not ranking.best else "",
+                "rule": ", ".join(x.rules),
+                "parameters": f"{x.parameters:,}",
+                **{name: brief(x.config, name) for name in columns(ranking)},
+                "seeds": str(len(x.by_seed)),
+                "seconds": seconds(x.train_seconds) if x.runs else "",
+            }
+        )
+    return as_table(rows)
+
+
+def as_table(rows: list[dict[str, str]]) -> Table:
+    """Without the columns that are empty. A name that ends in a space is a user's own text."""
+    names = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
+    return [name.rstrip() if name[-1] == " " else name.replace("_", " ") for name in names], [
+        [row[x] for x in names] for row in rows
+    ]
 
 
 def summary(ranking: Ranking, finalist: Finalist) -> dict[str, object]:
@@ -116,9 +149,11 @@ def summary(ranking: Ranking, finalist: Finalist) -> dict[str, object]:
         "parameters": finalist.parameters,
         "seeds": len(finalist.by_seed),
         "diverged": len(finalist.diverged),
-        "validation_accuracy": finalist.best_run.score if trained else None,
+        "validation_accuracy": finalist.best_run.validation_accuracy if trained else None,
         "mean_validation_accuracy": finalist.accuracy.mean if trained else None,
-        "margin": finalist.accuracy.margin if trained else None,
+        f"mean_validation_{finalist.metric}": finalist.score.mean if trained else None,
+        "margin": finalist.score.margin if trained else None,
+        "warning": finalist.warning if trained else "",
         "verdict": verdict(ranking, finalist),
         "below_best": gap and gap.mean,
         "below_best_low": gap and gap.low,
@@ -137,3 +172,13 @@ def verdict(ranking: Ranking, finalist: Finalist) -> str:
         unit = "runs" if ranking.outline.folds else "seeds"
         return f"diverged on {len(finalist.diverged)} of {len(finalist.repeats)} {unit}"
     return str(ranking.gaps[finalist].verdict)
+
+
+def title(ranking: Ranking, finalist: Finalist) -> str:
+    """A finalist in words, by the fields that tell it from the others."""
+    return name_of(finalist, telling_fields(ranking))
+
+
+def telling_fields(ranking: Ranking) -> list[str]:
+    is_searched = ranking.outline.finalists > 1 or not ranking.varied
+    return (ranking.varied + ranking.tuned if is_searched else ranking.varied) or ["hidden"]

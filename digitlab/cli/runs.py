@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.analysis.wording import leaderboard, summary
+    from digitlab.analysis.wording import as_table, leaderboard, summary
     from digitlab.tracking.runs import load_ranking
     from digitlab.tracking.single import RECIPES, SINGLE_RUNS, single_runs
     from digitlab.tracking.studies import find_study
@@ -50,8 +50,11 @@ def run(args: argparse.Namespace) -> None:
     header, rows = list(records[0]), [list(record.values()) for record in records]
     if args.csv:
         return write_csv(sys.stdout, header, rows)
-    header = [name.replace("_", " ") for name in header]
-    return print_table(header, [[_cell(*item) for item in x.items()] for x in records])
+    if all(x.get("metric", "") in ("", "accuracy") for x in records):
+        header = [name for name in header if name not in ("metric", "score")]
+    return print_table(
+        *as_table([{name: _cell(name, x[name]) for name in header} for x in records])
+    )
 
 
 def _studies(workspace: "Workspace") -> list[dict[str, Any]]:
@@ -62,14 +65,18 @@ def _studies(workspace: "Workspace") -> list[dict[str, Any]]:
     rows: list[tuple[Any, ...]] = []
     for study in list_studies(workspace):
         ranking = load_ranking(workspace, study)
-        best = (ranking.best.label, ranking.best.accuracy.mean) if ranking.settings else ("", None)
+        best: tuple[Any, ...] = "", None, study.outline.metric, None, ""
+        if ranking.settings:
+            x = ranking.best
+            best = x.label, x.accuracy.mean, x.metric, x.score.mean, x.warning
         state = "finished" if study.finished and not ranking.missing_groups else "unfinished"
         rows.append((study.name, study.outline.data, len(ranking.runs), state, *best))
     for name, runs in other_experiments(workspace).items():
         data = ", ".join(sorted({run.origin.data for run in runs}))
         state = "damaged: run its script" if any(run.role for run in runs) else "single runs"
-        rows.append((name, data, len(runs), state, "", None))
-    names = "study", "data", "runs", "state", "best", "mean_validation_accuracy"
+        rows.append((name, data, len(runs), state, "", None, "", None, ""))
+    names: tuple[str, ...] = "study", "data", "runs", "state", "best", "mean_validation_accuracy"
+    names += "metric", "score", "warning"
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
@@ -84,10 +91,11 @@ def _single(run: "Run") -> dict[str, Any]:
         },
         "ending": run.ending,
         **{x: getattr(run, x) for x in ("validation_accuracy", "test_accuracy", "train_seconds")},
+        "warning": run.warning,
     }
 
 
-def _cell(name: str, value: Any) -> Any:
+def _cell(name: str, value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.2%}" if name.endswith("accuracy") else f"{value:.1f}"
-    return "" if value is None else value
+        return f"{value:.2%}" if name.endswith(("accuracy", "score")) else f"{value:.1f}"
+    return "" if value is None else str(value)

@@ -13,6 +13,7 @@ from digitlab.cli.data_options import add_data_options, dataset_from
 from digitlab.cli.report import show_report
 from digitlab.cli.shell import add_json_option, execute
 from digitlab.errors import DigitlabError
+from digitlab.model.scoring import METRICS
 
 if TYPE_CHECKING:
     from digitlab.report.report import Report
@@ -43,9 +44,10 @@ def _configure(study: "Design", parser: argparse.ArgumentParser) -> None:
     add("--trials", type=int, metavar="N", help=f"for each group (default: {study.trials})")
     add("--seeds", type=int, metavar="N", help=f"for each finalist (default: {study.seeds})")
     add("--seed", type=int, metavar="N", help="run the study on another set of seeds")
-    hint = f"the largest drop in accuracy to ignore (default: {study.tolerance:g})"
+    hint = f"the largest drop in the metric to ignore (default: {study.tolerance:g})"
     add("--tolerance", type=float, metavar="POINTS", help=hint)
     add("--folds", type=int, metavar="K", help="cross-validate the finalists, for small datasets")
+    add("--metric", metavar="NAME", help=f"{', '.join(METRICS)} (default: {study.metric})")
     add("--timeout", type=float, metavar="SECONDS", help="stop tuning after this time")
     add("--name", help=f"to store it under (default: from {study.name} and these flags)")
     add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
@@ -62,7 +64,7 @@ def _run(run_study: Runner, folder: Path, args: argparse.Namespace) -> None:
             hidden=args.hidden and _sizes(args.hidden),
             scheduler=args.scheduler,
             near=folder,
-            **{name: getattr(args, name) for name in (*FLAGS, "workers", "storage")},
+            **{name: getattr(args, name) for name in (*FLAGS, "metric", "workers", "storage")},
         )
     except KeyboardInterrupt:
         raise KeyboardInterrupt(

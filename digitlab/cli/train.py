@@ -17,6 +17,7 @@ from digitlab.cli.data_options import add_data_options, dataset_from, plain_warn
 from digitlab.cli.shell import add_json_option, print_json, print_table, say
 from digitlab.errors import DigitlabError
 from digitlab.model.config import OWN_FILE, Config, choices
+from digitlab.model.scoring import METRICS, metric_name
 
 if TYPE_CHECKING:
     from digitlab.data.dataset import Dataset
@@ -33,6 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("recipe", nargs="?", type=Path, metavar="RECIPE.toml", help="a file of settings")
     add("--test", action="store_true", help="also measure on the test images")
     add("--register", action="store_true", help="then register it, as `digitlab register` does")
+    hint = f"what chooses the epoch and the champion: {', '.join(METRICS)}"
+    add("--metric", default="accuracy", metavar="NAME", help=hint)
     add("--start-from", metavar="MODEL", help="fine-tune this model: a URI, run id or .npz")
     add_json_option(parser)
     add_data_options(parser)
@@ -50,6 +53,7 @@ def run(args: argparse.Namespace) -> None:
     from digitlab.training.gradients import gradient_fault
     from digitlab.training.loop import check_trainable, train_evaluate
 
+    metric = metric_name(args.metric)
     config, dataset, start = _what_to_train(args)
     check_trainable(config, dataset)
     if fault := gradient_fault(config):
@@ -59,7 +63,9 @@ def run(args: argparse.Namespace) -> None:
     from digitlab.tracking.workspace import Workspace
 
     runs = SingleRuns(Workspace(), dataset)
-    result = train_evaluate(config, dataset, test=args.test, on_epoch=show_epoch, start_from=start)
+    result = train_evaluate(
+        config, dataset, test=args.test, on_epoch=show_epoch, start_from=start, metric=metric
+    )
     name = f"{Path(config.backend).stem} {config.as_text()['hidden']}"
     stored = runs.record(result, args.recipe.stem if args.recipe else name)
     facts = {"run_id": stored.id, **{name: getattr(result, name) for name in FIGURES}}
@@ -82,6 +88,7 @@ def run(args: argparse.Namespace) -> None:
         registration = register(stored.id, data=dataset)
     if not args.json:
         return print(f"\n{registration or f'To register it: digitlab register {stored.id}'}")
+    facts |= {"metric": metric, "score": result.score, "warning": stored.warning}
     facts |= {"test_overlap": overlap, "classes": _class_figures(result)}
     facts |= {"fine_tuning": changes} if start else {}
     return print_json(facts | ({"registered": registration.as_json()} if registration else {}))
@@ -164,6 +171,16 @@ def _part(result: "Result") -> str:
     return "test" if result.test_metrics else "validation" if result.config.hold_out else "training"
 
 
+def _figures(part: str, metrics: "Metrics", metric: str) -> str:
+    from digitlab.analysis.wording import warning_clause
+
+    text = f"{part} accuracy {metrics.accuracy:.2%}"
+    if metric != "accuracy":
+        text += f" and {METRICS[metric].title} {METRICS[metric].of_counts(metrics.counts):.2%}"
+    warning = metrics.counts.warning
+    return f"{text}, but {warning_clause(warning)}" if warning else text
+
+
 def _show_result(result: "Result", overlap: int | None, changes: list[dict[str, Any]]) -> None:
     if _part(result) != "training":
         print(f"\nOn the {_part(result)} images:")
@@ -171,9 +188,13 @@ def _show_result(result: "Result", overlap: int | None, changes: list[dict[str, 
     ending = "Stopped on a plateau at" if result.ending == "plateau" else "Trained to"
     print(f"\n{ending} epoch {len(result.history)}, in {result.train_seconds:.1f} s.")
     own = "validation" if result.config.hold_out else "training"
-    test = f", test accuracy {result.test_accuracy:.2%}" if result.test_metrics else ""
+    test = (
+        f"; {_figures('test', result.test_metrics, result.metric)}" if result.test_metrics else ""
+    )
     test += f" ({overlap:,} test images are also training images)" if overlap else ""
-    print(f"Epoch {result.best_epoch} is kept: {own} accuracy {result.metrics.accuracy:.2%}{test}.")
+    print(
+        f"Epoch {result.best_epoch} is kept: {_figures(own, result.metrics, result.metric)}{test}."
+    )
     if (count := len(result.metrics.labels)) < FEW_IMAGES:
         print(f"That says little: one {own} image is {100 / count:.0f} points.")
     if changes:

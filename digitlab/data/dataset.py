@@ -60,6 +60,13 @@ class Split:
         picked = distinct[_shuffled_by_class(self.labels[distinct])[index::count]]
         return np.flatnonzero(np.isin(self.originals, picked))
 
+    @cached_property
+    def halves(self) -> np.ndarray:
+        """For each image, 0 or 1: which of two stratified halves it is in."""
+        halves = np.zeros(len(self), np.int64)
+        halves[self.fold(1, 2)] = 1
+        return halves
+
 
 @dataclass(frozen=True)
 class Source:

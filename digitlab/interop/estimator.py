@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -51,7 +52,10 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise DigitlabError("y has 1 class, and a classifier needs at least 2")
-        config = Config(**{name: getattr(self, name) for name in Config.model_fields})
+        settings = {name: getattr(self, name) for name in Config.model_fields}
+        if isinstance(weights := settings["class_weight"], dict):  # scikit-learn's own form
+            settings["class_weight"] = compute_class_weight(weights, classes=self.classes_, y=y)
+        config = Config(**settings)
         # Pixels are brought to 0..1, and signed features to a variance of 1, by one factor for all.
         scale = float(X.max() if X.min() >= 0 else np.sqrt(np.mean(X**2))) or 1.0
         names = tuple(self.classes_.tolist())

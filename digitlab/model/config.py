@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -40,6 +40,12 @@ def _one_of(names: Iterable[str], description: str, default: str) -> Any:
 def _backend(value: Any) -> Any:
     text = value.as_posix() if isinstance(value, Path) else value
     return text if isinstance(text, str) and OWN_FILE.fullmatch(text) else _word(text)
+
+
+def _class_weight(value: Any) -> Any:
+    if isinstance(value, str) and _word(value) == "balanced":
+        return "balanced"
+    return list(_listed(value)) or None
 
 
 def _listed_choice(value: str, info: pydantic.ValidationInfo) -> str:
@@ -138,6 +144,10 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     train_size: int | None = Field(
         None, gt=1, description="learn from at most this many training images"
     )
+    class_weight: Annotated[
+        Literal["balanced"] | tuple[pydantic.NonNegativeFloat, ...] | None,
+        BeforeValidator(_class_weight),
+    ] = Field(None, description="balanced makes all classes count alike; or a weight for each")
     shuffle: bool = Field(True, description="draw a new order each epoch")
     hold_out: bool = Field(True, description="keep validation images out, and keep the best epoch")
     seed: int = Field(0, ge=0, description="of the first weights, the order and the distortions")

@@ -6,6 +6,7 @@ import numpy as np
 
 from digitlab.model.config import Config
 from digitlab.model.losses import LOSSES
+from digitlab.model.scoring import Counts, balanced_accuracy, macro_f1
 
 TEMPERATURES = 0.2, 5.0  # the range of a calibration
 
@@ -28,6 +29,18 @@ class Metrics:
         return _share(self.confusion.diagonal(), self.confusion.sum(axis=1))
 
     class_accuracy = recall
+
+    @property
+    def counts(self) -> Counts:
+        return Counts.of_confusion(self.confusion)
+
+    @property
+    def balanced_accuracy(self) -> float:
+        return float(balanced_accuracy(self.counts))
+
+    @property
+    def macro_f1(self) -> float:
+        return float(macro_f1(self.counts))
 
     @property
     def precision(self) -> np.ndarray:

@@ -15,7 +15,6 @@ from digitlab.analysis.records import number
 from digitlab.analysis.wording import is_erratic, name_of
 from digitlab.report.canvas import BLUE, COLOURS, GREY, ORANGE, new_figure
 
-ACCURACY = "validation accuracy (%)"
 TITLES = {"hidden": "hidden nodes", "train_size": "training images"}
 WIDE = 12  # points of accuracy; a wider span is drawn on the logarithm of the error
 LOG_TICKS = 10, 50, 70, 80, 90, 95, 97, 98, 99, 99.5, 100
@@ -38,18 +37,19 @@ def pareto(ranking: Ranking) -> Figure:
     for axes, cost in (left, "parameters"), (right, "train_seconds"):
         if trials:
             places = [getattr(x, cost) for x in trials], [100 * (x.score or 0) for x in trials]
-            axes.plot(*places, ".", color=GREY, alpha=0.5, label="tuning trial, one seed")
+            axes.plot(*places, ".", color=GREY, alpha=0.5, label="tuning trial")
         for (kind, members), colour in zip(sorted(kinds.items()), cycle(COLOURS)):
             costs = [getattr(x, cost) for x in members]
             _error_bars(axes, costs, members, fmt="o", color=colour, label=kind)
         front: list[Finalist] = []
-        for x in sorted(ranking.settings, key=lambda x: (getattr(x, cost), -x.accuracy.mean)):
-            if not front or x.accuracy.mean > front[-1].accuracy.mean:
+        for x in sorted(ranking.settings, key=lambda x: (getattr(x, cost), -x.score.mean)):
+            if not front or x.score.mean > front[-1].score.mean:
                 front.append(x)
-        places = [getattr(x, cost) for x in front], [100 * x.accuracy.mean for x in front]
+        places = [getattr(x, cost) for x in front], [100 * x.score.mean for x in front]
         axes.step(*places, where="post", color=GREY, linewidth=1, label="Pareto front")
+        _mark_recommended(axes, getattr(ranking.smallest, cost), 100 * ranking.smallest.score.mean)
         _scale_x(axes, every=(1,) if axes is left else (1, 3))
-    left.set(xlabel="parameters", ylabel=ACCURACY)
+    left.set(xlabel="parameters", ylabel=_axis_title(ranking))
     right.set(xlabel="training time (s)")
     _scale_y(left)
     figure.legend(*left.get_legend_handles_labels(), loc="outside upper center", ncols=3)
@@ -58,12 +58,15 @@ def pareto(ranking: Ranking) -> Figure:
 
 def curves(ranking: Ranking) -> Figure:
     by_size = sorted(ranking.settings, key=lambda setting: setting.parameters)
-    chosen = [ranking.best, by_size[0], by_size[len(by_size) // 2], by_size[-1]]
+    others = [by_size[0], by_size[len(by_size) // 2], by_size[-1]]
     if "learning_rate" in ranking.varied or len(by_size) <= 4:
-        chosen = ranking.settings[:4]
+        others = ranking.settings
+    chosen = list(dict.fromkeys([ranking.smallest, ranking.best, *others]))[:4]
+    # Only accuracy is measured on the training images.
+    score = "accuracy" if ranking.outline.metric == "accuracy" else "score"
     left, right = (figure := new_figure(8, 4.6)).subplots(1, 2)
-    for setting, colour in zip(dict.fromkeys(chosen), COLOURS, strict=False):
-        for axes, measure, factor in (left, "accuracy", 100), (right, "loss", 1):
+    for setting, colour in zip(chosen, COLOURS, strict=False):
+        for axes, measure, factor in (left, score, 100), (right, "loss", 1):
             validation = factor * setting.curves(f"validation_{measure}")
             epochs = np.arange(1, validation.shape[1] + 1)
             name = _short_name(ranking, setting) if axes is left else None
@@ -71,10 +74,11 @@ def curves(ranking: Ranking) -> Figure:
             axes.fill_between(
                 epochs, validation.min(0), validation.max(0), color=colour, alpha=0.15
             )
-            training = factor * setting.curves(f"train_{measure}").mean(axis=0)
-            axes.plot(epochs, training, "--", color=colour, linewidth=1)
+            if measure != "score":
+                training = factor * setting.curves(f"train_{measure}").mean(axis=0)
+                axes.plot(epochs, training, "--", color=colour, linewidth=1)
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    left.set(xlabel="epoch", ylabel="accuracy (%)")
+    left.set(xlabel="epoch", ylabel=f"{ranking.metric_title} (%)")
     right.set(xlabel="epoch", ylabel="loss", ylim=(0, None))
     _scale_y(left)
     figure.legend(loc="outside upper center", ncols=2, fontsize=10)
@@ -85,13 +89,13 @@ def search_history(ranking: Ranking) -> Figure:
     axes = (figure := new_figure()).subplots()
     for ending, marker, colour in ("complete", "o", BLUE), ("pruned", "x", GREY):
         trials = [
-            (run.role.trial, 100 * run.validation_accuracy)
+            (run.role.trial, 100 * run.score_so_far)
             for run in ranking.trials
-            if run.role and run.validation_accuracy and (run.score is None) == (ending == "pruned")
+            if run.role and run.score_so_far and (run.score is None) == (ending == "pruned")
         ]
         if trials:
             axes.plot(*zip(*trials, strict=True), marker, color=colour, label=ending)
-    axes.set(xlabel="trial", ylabel=ACCURACY)
+    axes.set(xlabel="trial", ylabel=_axis_title(ranking))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _scale_y(axes)
     figure.legend(loc="outside upper center", ncols=2)
@@ -130,15 +134,16 @@ def _along_axis(ranking: Ranking) -> Figure:
     tied = ranking.contenders
     axes.plot(
         [_place(ranking, x) for x in tied],
-        [100 * x.accuracy.mean for x in tied],
+        [100 * x.score.mean for x in tied],
         "o",
-        markersize=13,
+        markersize=17,
         color="none",
         markeredgecolor="black",
         label="too close to name a winner" if ranking.is_close else "best",
     )
+    _mark_recommended(axes, _place(ranking, ranking.smallest), 100 * ranking.smallest.score.mean)
     strip.set_xlabel(TITLES.get(field, field.replace("_", " ")))
-    axes.set_ylabel(ACCURACY)
+    axes.set_ylabel(_axis_title(ranking))
     _scale_x(axes)
     _scale_y(axes)
     _mark_rules(axes, ranking)
@@ -160,7 +165,7 @@ def _side_by_side(ranking: Ranking) -> Figure:
     means, margins = _bars(settings)
     left.errorbar(means, rows, xerr=margins, fmt="o", color=BLUE, capsize=3)
     left.set_yticks(rows, [_short_name(ranking, setting) for setting in settings])
-    left.set(xlabel=ACCURACY, ylim=(len(settings) - 0.5, -0.5))
+    left.set(xlabel=_axis_title(ranking), ylim=(len(settings) - 0.5, -0.5))
     left.xaxis.set_major_locator(MaxNLocator(5))
     bars = right.barh(rows, [setting.train_seconds for setting in settings], 0.5, color=GREY)
     right.bar_label(bars, fmt="%.1f", padding=3)
@@ -182,10 +187,20 @@ def _mark_rules(axes: Axes, ranking: Ranking) -> None:
         axes.annotate(", ".join(rules), (low, 0.14), (-13, 0), axes.get_xaxis_transform(), **look)
 
 
+def _mark_recommended(axes: Axes, x: float, y: float) -> None:
+    axes.plot(x, y, "*", markersize=15, color=ORANGE, label="recommended", zorder=1.9)
+
+
+def _axis_title(ranking: Ranking) -> str:
+    return f"validation {ranking.metric_title} (%)"
+
+
 def _short_name(ranking: Ranking, setting: Finalist) -> str:
-    if ranking.varied:
-        return name_of(setting, ranking.varied)
-    return f"{ranking.settings.index(setting) + 1}. {name_of(setting, ['hidden'])}"
+    name = name_of(setting, ranking.varied or ["hidden"])
+    if not ranking.varied:
+        name = f"{ranking.settings.index(setting) + 1}. {name}"
+    is_pick = setting is ranking.smallest and len(ranking.settings) > 1
+    return f"{name} (recommended)" if is_pick else name
 
 
 def _bars(finalists: Sequence[Finalist]) -> tuple[np.ndarray, np.ndarray]:
@@ -194,7 +209,7 @@ def _bars(finalists: Sequence[Finalist]) -> tuple[np.ndarray, np.ndarray]:
         (x.mean, x.mean - x.lowest, x.highest - x.mean)
         if is_erratic(x)
         else (x.mean, x.margin or 0, min(x.margin or 0, 1 - x.mean))
-        for x in (finalist.accuracy for finalist in finalists)
+        for x in (finalist.score for finalist in finalists)
     ]
     table = 100 * np.reshape(rows, (-1, 3)).T.clip(0)
     return table[0], table[1:]

@@ -26,7 +26,7 @@ class Panel(NamedTuple):
 
 @styled()
 def draw_figures(workspace: Workspace, ranking: Ranking) -> list[Panel]:
-    return [*_of_study(ranking), *_of_winner(workspace, ranking.best.best_run)]
+    return [*_of_study(ranking), *_of_winner(workspace, ranking.smallest.best_run)]
 
 
 def _of_study(ranking: Ranking) -> Iterator[Panel]:
@@ -34,7 +34,7 @@ def _of_study(ranking: Ranking) -> Iterator[Panel]:
         "accuracy",
         "answer",
         comparisons.accuracy(ranking),
-        "Mean validation accuracy over fresh seeds, with 95% intervals. Where the table "
+        f"Mean validation {ranking.metric_title}, with 95% intervals over seeds. Where the table "
         "gives the range of the seeds, so does the bar.",
     )
     sizes = sorted({run.parameters for run in ranking.runs})
@@ -43,8 +43,8 @@ def _of_study(ranking: Ranking) -> Iterator[Panel]:
             "pareto",
             "results",
             comparisons.pareto(ranking),
-            "Accuracy against size and against training time. No cheaper finalist has a "
-            "higher mean than one on the Pareto front.",
+            f"Mean {ranking.metric_title} against size and against training time. No cheaper "
+            "finalist has a higher mean than one on the Pareto front.",
         )
     yield Panel(
         "curves",
@@ -59,7 +59,7 @@ def _of_study(ranking: Ranking) -> Iterator[Panel]:
             "search",
             "search",
             comparisons.search_history(ranking),
-            "Each tuning trial, on one seed. The best of these owes something to luck, so "
+            "Each tuning trial. The best of these owes something to luck, so "
             "finalists are repeated.",
         )
         complete = sorted((x for x in ranking.trials if x.score), key=lambda x: x.score or 0)
@@ -80,18 +80,18 @@ def _of_winner(workspace: Workspace, run: Run) -> Iterator[Panel]:
         network = network_of(workspace, run)
     except DigitlabError:  # a user has deleted the model
         return
-    if evaluation := StoredDetails(workspace).evaluation(run):
+    if evaluation := StoredDetails(workspace).arrays(run):
         yield Panel(
             "confusion",
             "pair",
             classes.confusion_matrix(evaluation["confusion"], network.classes),
-            "Confusion matrix of the best run, on the validation images. Mistakes are shaded.",
+            "Confusion matrix on the validation images. Mistakes are shaded.",
         )
         yield Panel(
             "classes",
             "pair",
             classes.class_accuracy(evaluation["confusion"], network.classes),
-            "That run's accuracy for each class, with Wilson's 95% interval.",
+            "Its accuracy for each class, with Wilson's 95% interval.",
         )
         if (ranks := evaluation.get("wrong_ranks")) is not None:
             yield Panel(

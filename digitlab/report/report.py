@@ -14,25 +14,28 @@ from matplotlib.figure import Figure
 
 from digitlab.analysis.cautions import cautions
 from digitlab.analysis.findings import findings
+from digitlab.analysis.headline import headline
 from digitlab.analysis.method import method
 from digitlab.analysis.ranking import Ranking
 from digitlab.analysis.records import StoredStudy
-from digitlab.analysis.wording import Table, leaderboard, summary
+from digitlab.analysis.wording import Table, figure, leaderboard, summary, title
 from digitlab.data.atomic import atomic_write
 from digitlab.data.loading import load_data
+from digitlab.errors import DigitlabError, first_line
 from digitlab.report import handout
 from digitlab.report.canvas import save
 from digitlab.report.figures import Panel, draw_figures
-from digitlab.report.testing import TestResults, open_test_set
+from digitlab.report.testing import TestResults, predict_test_images, stored_test_results
 from digitlab.search.journal import as_optuna_study
-from digitlab.tracking.runs import load_ranking
-from digitlab.tracking.studies import find_study, publish
+from digitlab.tracking.runs import StoredDetails, find_runs, load_ranking
+from digitlab.tracking.studies import find_study, note_test_opened, publish
 from digitlab.tracking.workspace import Workspace
 
 if TYPE_CHECKING:
     import optuna
     import pandas as pd
 
+CLASSES_ABREAST = 10
 RUN_COLUMNS = "ending", "validation_accuracy", "validation_loss", "train_accuracy", "best_epoch"
 
 
@@ -64,6 +67,7 @@ class Report:
             | run.config.model_dump()
             | {"hidden": run.config.as_text()["hidden"], "learning_rate": run.config.rate}
             | {name: getattr(run, name) for name in (*RUN_COLUMNS, "parameters", "train_seconds")}
+            | {"score": run.score_so_far}
             for run in self.ranking.runs
         )
 
@@ -85,11 +89,8 @@ class Report:
         found: dict[str, Any] = {"leaderboard": [summary(self.ranking, x) for x in finalists]}
         if self.test:
             found["test"] = [
-                {
-                    "setting": x["setting"],
-                    "test_accuracy": x["test_accuracy"],
-                    **x["class_accuracy"],
-                }
+                {name: value for name, value in x.items() if name != "class_accuracy"}
+                | x["class_accuracy"]
                 for x in self.test.records()
             ]
         return found
@@ -116,25 +117,36 @@ def open_report(name: str | None = None, *, test: bool = False, data: Any = None
     `test` opens the test set, and adds the finalists' accuracy on it. `data` says where the
     study's data is, if it has moved.
     """
-    study, results = find_study(workspace := Workspace.existing(), name), None
+    study = find_study(workspace := Workspace.existing(), name)
     if test:
-        results = open_test_set(workspace, study, None if data is None else load_data(data))
-        study = find_study(workspace, study.name)
-    return write_report(workspace, study, results)
+        if not study.finished:
+            raise DigitlabError(f"study {study.name} is unfinished: finish it before you test it")
+        moved = None if data is None else load_data(data)
+        ranking = load_ranking(workspace, study)
+        predict_test_images(workspace, ranking, StoredDetails(workspace), moved)
+        note_test_opened(workspace, study)
+    return write_report(workspace, find_study(workspace, study.name))
 
 
-def write_report(
-    workspace: Workspace, study: StoredStudy, test: TestResults | None = None
-) -> Report:
-    ranking = load_ranking(workspace, study)
+def write_report(workspace: Workspace, study: StoredStudy) -> Report:
+    details = StoredDetails(workspace)
+    ranking = Ranking(study, find_runs(workspace, study.id), details)
     path = workspace.study_folder(study.name) / "report.html"
-    answer, warnings = findings(ranking), cautions(ranking) + (test.cautions() if test else [])
+    answer, warnings, test = findings(ranking), cautions(ranking), None
+    if study.test_opened:
+        try:
+            predict_test_images(workspace, ranking, details, None)  # of runs that came later
+        except DigitlabError as error:
+            warnings.append(f"The test table lacks some runs: {first_line(error)}")
+        test = stored_test_results(ranking, details)
+        if overlap := ranking.best.best_run.origin.test_overlap:
+            warnings.append(f"{overlap:,} of the test images are also training images.")
     panels = draw_figures(workspace, ranking)
     report = Report(ranking, answer, warnings, path, panels, test)
     with tempfile.TemporaryDirectory() as temporary:
         folder, pictures = Path(temporary), {}
-        for name, figure in report.figures.items():
-            save(figure, picture := folder / f"{name}.png")
+        for name, drawn in report.figures.items():
+            save(drawn, picture := folder / f"{name}.png")
             pictures[name] = base64.b64encode(picture.read_bytes()).decode()
         page = _render(report, pictures).encode()
         with atomic_write(path) as file:
@@ -143,12 +155,13 @@ def write_report(
         for name, records in report._records.items():
             (folder / f"{name}.csv").write_text(handout.as_csv(records), "utf-8")
         best = {"best_mean_validation_accuracy": ranking.best.accuracy.mean}
+        best[f"best_mean_validation_{study.outline.metric}"] = ranking.best.score.mean
         publish(workspace, study, folder, answer + warnings, best)
     return report
 
 
 def _render(report: Report, pictures: dict[str, str]) -> str:
-    sections = defaultdict(list)
+    ranking, sections = report.ranking, defaultdict(list)
     for panel in report.panels:
         sections[panel.section].append(panel)
     templates = jinja2.Environment(
@@ -158,7 +171,23 @@ def _render(report: Report, pictures: dict[str, str]) -> str:
         report=report,
         study=report.ranking.study,
         design=report.ranking.outline,
-        winner=report.ranking.best.best_run,
+        headline=headline(ranking),
+        recommended=ranking.smallest,
+        recommended_row=ranking.settings.index(ranking.smallest),
+        recommended_title=title(ranking, ranking.smallest),
+        recommended_figure=figure(ranking, ranking.smallest),
+        test_tables=_in_parts(report),
         sections=sections,
         pictures=pictures,
     )
+
+
+def _in_parts(report: Report) -> list[Table]:
+    """The test table as several that fit a page: the scores, and then a few classes each."""
+    if not report.test:
+        return []
+    header, rows = report.tables["test"]
+    first = len(header) - len(report.test.rows[0]["class_accuracy"])
+    parts = [slice(1, first)]
+    parts += [slice(i, i + CLASSES_ABREAST) for i in range(first, len(header), CLASSES_ABREAST)]
+    return [([header[0], *header[x]], [[row[0], *row[x]] for row in rows]) for x in parts]

@@ -1,76 +1,86 @@
 """A study's finalists on the test images, where a user asks for that. No ranking sees them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from digitlab.analysis.records import StoredStudy
-from digitlab.analysis.statistics import estimates
-from digitlab.analysis.wording import Table, percent
+from digitlab.analysis.ranking import Finalist, Ranking
+from digitlab.analysis.statistics import Sample, interval
+from digitlab.analysis.wording import Table, as_table
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
-from digitlab.model.metrics import Metrics, evaluate
+from digitlab.model.scoring import METRICS, Counts, typical
 from digitlab.tracking.origin import reload_data
-from digitlab.tracking.runs import load_ranking, network_of
-from digitlab.tracking.studies import note_test_opened
+from digitlab.tracking.runs import TEST, StoredDetails, network_of
 from digitlab.tracking.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class TestResults:
-    dataset: Dataset
-    metrics: dict[str, list[list[Metrics]]]  # for each finalist, seed and fold
+    metric: str
+    rows: list[dict[str, Any]]  # a finalist each
 
     def records(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "setting": name,
-                "test_accuracy": float(self._scores(name).mean()),
-                "class_accuracy": self._by_class(name),
-            }
-            for name in self.metrics
-        ]
+        return self.rows
 
     def table(self) -> Table:
-        overall = estimates(
-            [self._scores(name) for name in self.metrics], len(self.dataset.test or ())
+        heading = f"test {METRICS[self.metric].title}, 95% over seeds and images"
+        return as_table(
+            [
+                {
+                    "setting": row["setting"],
+                    heading: f"{row[f'test_{self.metric}']:.2%} "
+                    f"({100 * row['low']:.2f} to {100 * row['high']:.2f})",
+                    "warning": row["warning"],
+                    # The space keeps a class from taking the place of a column of its name.
+                    **{f"{name} ": f"{x:.2%}" for name, x in row["class_accuracy"].items()},
+                }
+                for row in self.rows
+            ]
         )
-        rows = [
-            [name, percent(value), *(f"{x:.2%}" for x in self._by_class(name).values())]
-            for name, value in zip(self.metrics, overall, strict=True)
-        ]
-        return ["setting", "test accuracy, 95%", *self._by_class(rows[0][0])], rows
-
-    def cautions(self) -> list[str]:
-        count = self.dataset.test_overlap
-        return [f"{count:,} of the test images are also training images."] * bool(count)
-
-    def _scores(self, name: str) -> np.ndarray:
-        return np.mean([[x.accuracy for x in seed] for seed in self.metrics[name]], axis=1)
-
-    def _by_class(self, name: str) -> dict[str, float]:
-        shares = np.mean([x.class_accuracy for seed in self.metrics[name] for x in seed], axis=0)
-        pairs = zip(self.dataset.classes, shares.tolist(), strict=True)
-        return {str(label): share for label, share in pairs if not np.isnan(share)}
 
 
-def open_test_set(workspace: Workspace, study: StoredStudy, moved: Dataset | None) -> TestResults:
-    if not study.finished:
-        raise DigitlabError(f"study {study.name} is unfinished: finish it before you test it")
-    ranking = load_ranking(workspace, study)
-    dataset = reload_data(workspace, ranking.best.best_run.origin, moved)
+def predict_test_images(
+    workspace: Workspace, ranking: Ranking, details: StoredDetails, moved: Dataset | None
+) -> None:
+    """Store each ranked run's predictions, so that no later report needs the data or the model."""
+    runs = [run for x in ranking.settings for run in x.runs if not details.arrays(run, TEST)]
+    if not runs:
+        return
+    dataset = reload_data(workspace, runs[0].origin, moved)
     if not (test := dataset.test):
         raise DigitlabError(f"{dataset.name} has no test images")
-    note_test_opened(workspace, study)
-    metrics = {
-        finalist.label: [
-            [
-                evaluate(network_of(workspace, x).scores(test.pixels), test.labels, x.config)
-                for x in runs
-            ]
-            for runs in finalist.by_seed
-        ]
-        for finalist in ranking.settings
+    known = {"labels": test.labels, "classes": np.array(dataset.classes, str)}
+    for run in runs:
+        predicted = network_of(workspace, run).scores(test.pixels).argmax(axis=1)
+        details.add_arrays(run, TEST, {**known, "predicted": predicted})
+
+
+def stored_test_results(ranking: Ranking, details: StoredDetails) -> TestResults | None:
+    rows = [row for x in ranking.settings if (row := _row(x, details))]
+    return TestResults(ranking.outline.metric, rows) if rows else None
+
+
+def _row(finalist: Finalist, details: StoredDetails) -> dict[str, Any] | None:
+    by_seed = ([details.arrays(run, TEST) for run in runs] for runs in finalist.by_seed)
+    if not (stored := [x for folds in by_seed if all(folds) for x in folds if x]):
+        return None
+    labels, predicted = stored[0]["labels"], np.array([x["predicted"] for x in stored])
+    sample = Sample.of(METRICS[finalist.metric], labels, predicted)
+    low, high = interval(
+        replace(sample, scores=sample.scores.reshape(-1, finalist.folds).mean(axis=1))
+    )
+    is_right = predicted == labels
+    return {
+        "setting": finalist.label,
+        "test_accuracy": float(is_right.mean()),
+        f"test_{finalist.metric}": float(sample.scores.mean()),
+        "low": low,
+        "high": high,
+        "warning": typical([Counts.of(labels, row) for row in predicted]).warning,
+        "class_accuracy": {
+            str(stored[0]["classes"][label]): float(is_right[:, labels == label].mean())
+            for label in np.unique(labels)
+        },
     }
-    return TestResults(dataset, metrics)

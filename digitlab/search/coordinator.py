@@ -12,11 +12,12 @@ from dataclasses import replace
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from digitlab.analysis.ranking import Ranking
 from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
 from digitlab.search.behaviour import Behaviour
-from digitlab.search.design import Design
+from digitlab.search.design import SEED_STRIDE, Design
 from digitlab.search.jobs import Job
 from digitlab.search.journal import Journal
 from digitlab.search.plan import Plan
@@ -56,6 +57,8 @@ class Coordinator:
 
     def run(self, make_workers: Callable[[], Workers], timeout: float | None) -> None:
         """Train what is left. After `timeout` seconds only finalists are started."""
+        if self._is_settled():
+            return
         if first := self.plan.next_job():
             self.study.mark_unfinished()
             self.workers, self.deadline = make_workers(), time.monotonic() + (timeout or math.inf)
@@ -71,6 +74,16 @@ class Coordinator:
         if not self.succeeded:
             raise self._nothing_trained()
         self.study.mark_finished(self.plan.former_finalists, self.plan.tuning.was_cut_short)
+
+    def _is_settled(self) -> bool:
+        """A finished study keeps its answer until it is asked for more, or has lost runs."""
+        before, now = self.study.before, self.plan.outline
+        if not (before and before.finished) or self.study.is_cross_fitted or self.plan.tuning.left:
+            return False
+        budgets = {(x.seeds, x.finalists, x.tolerance) for x in (before.outline, now)}
+        ranking = Ranking(before, self.runs, self.plan.details)
+        is_whole = all(len(x.repeats) >= now.seeds * x.folds for x in ranking.settings)
+        return len(budgets) == 1 and is_whole and not ranking.missing_groups
 
     def _step(self, interrupted: threading.Event, bar: tqdm) -> None:
         if time.monotonic() > self.deadline:
@@ -106,7 +119,13 @@ class Coordinator:
 
     def _start(self, job: Job) -> None:
         self.running += 1
-        order = Order(job.config, self.behaviour, self._fold(job), job.pruning)
+        order = Order(
+            job.config, self.behaviour, self.plan.design.metric, self._fold(job), job.pruning
+        )
+        if job.trial is not None and self.study.is_cross_fitted:
+            last = job.config.seed + SEED_STRIDE - 1  # no finalist gets that far
+            seeds = range(last, last - self.plan.outline.trial_seeds + 1, -1)
+            order = replace(order, further_seeds=tuple(seeds))
         self.workers.start(order, lambda outcome: self.ended.put((job, outcome)))
 
     def _fold(self, job: Job) -> tuple[int, int] | None:
@@ -118,6 +137,8 @@ class Coordinator:
                 f"a worker can't be used: {outcome.cause}. "
                 "Give all machines the same code, and run the study again."
             )
+        if not isinstance(outcome, Failure) and not self.study.is_cross_fitted:
+            outcome = replace(outcome, cross_fitted=None)  # all runs of a study follow one rule
         recorder = self.recorder(self._fold(job))
         self.runs.append(run := recorder.record(outcome, job.name, job.role, self.study.parent_id))
         self.journal.add(run)

@@ -1,6 +1,7 @@
 """A study's declaration, and the groups of trials that it gives on a dataset."""
 
 import hashlib
+import inspect
 import itertools
 import json
 import math
@@ -15,14 +16,17 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, dist
 from optuna.pruners import BasePruner, MedianPruner
 from optuna.samplers import BaseSampler, GridSampler
 
-from digitlab.analysis.records import TOLERANCE, Outline, Range, label, setting_key
+from digitlab.analysis.records import FEW_IMAGES, TOLERANCE, Outline, Range, label, setting_key
 from digitlab.backends.own import pin
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
+from digitlab.model.scoring import metric_name
 
 LIMITS = {"trials": 100_000, "seeds": 400, "finalists": 100}
 MOST_GROUPS, MOST_FOLDS = 2_000, 20
+SEED_STRIDE = 1_000  # more than any study uses, so that two values of --seed share none
+MOST_TRIAL_SEEDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,10 @@ class Design:
     pruner: BasePruner | None = None
     tolerance: float = TOLERANCE
     folds: int | None = None
+    metric: str = "accuracy"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "metric", metric_name(self.metric))
 
     def check(self, dataset: Dataset) -> list[Config]:
         """Refuse a design that can't run. Return the configs at the edges of its space."""
@@ -139,14 +147,19 @@ class Design:
             "sampler": self.sampler and _describe(self.sampler),
             "pruner": self.pruner and _describe(self.pruner),
             "folds": self.folds,
+            "metric": self.metric != "accuracy" and self.metric,
         }
         facts |= {name: value for name, value in later.items() if value}
-        text = json.dumps(facts, sort_keys=True, default=str)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        if not (self.sampler or self.pruner):
+            return _digest(facts)
+        # Format 2 stored the first part alone.
+        return f"{_digest(facts)}:{_digest([_arguments(self.sampler), _arguments(self.pruner)])}"
 
     def outline(self, dataset: Dataset) -> Outline:
         groups, pruner = self.groups(dataset), self.chosen_pruner
         training, validation = len(dataset.training_rows()), len(dataset.validation_rows)
+        # On few images one seed says little about a trial, and further ones cost little.
+        trial_seeds = min(math.ceil(FEW_IMAGES / validation), MOST_TRIAL_SEEDS)
         if self.folds:
             validation = len(dataset.train)
             training = min(validation - validation // self.folds, dataset.training_limit or 10**9)
@@ -164,6 +177,8 @@ class Design:
             folds=self.folds,
             sampler=type(self.sampler).__name__ if self.sampler else "SurfaceSampler",
             pruner=type(pruner).__name__ if pruner else "",
+            metric=self.metric,
+            trial_seeds=trial_seeds,
         )
 
     def _check_fields(self, dataset: Dataset) -> None:
@@ -206,6 +221,29 @@ def _describe(thing: object) -> list[object]:
     """A sampler or pruner by its class, and its grid if it has one."""
     is_grid = isinstance(thing, GridSampler)
     return [type(thing).__name__, vars(thing).get("_search_space") if is_grid else None]
+
+
+def _arguments(thing: Any) -> Any:
+    """What a sampler or pruner was made with, but for its seed. Optuna keeps `x` as `_x`."""
+    if isinstance(thing, BaseSampler | BasePruner):
+        found = {"class": type(thing).__name__}
+        for name, parameter in inspect.signature(type(thing)).parameters.items():
+            value = getattr(thing, f"_{name}", getattr(thing, name, parameter.default))
+            if name != "seed" and _arguments(value) != _arguments(parameter.default):
+                found[name] = _arguments(value)
+        return found
+    if isinstance(thing, dict):
+        return {str(key): _arguments(value) for key, value in thing.items()}
+    if isinstance(thing, list | tuple):
+        return [_arguments(each) for each in thing]
+    if isinstance(thing, numbers.Real | str | None):
+        return thing
+    return getattr(thing, "__name__", type(thing).__name__)
+
+
+def _digest(facts: object) -> str:
+    text = json.dumps(facts, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _extremes(ranges: dict[str, Range]) -> list[dict[str, Any]]:

@@ -100,7 +100,7 @@ def _as_trial(run: Run, tuned: dict[str, str], varied: dict[str, BaseDistributio
         params[key], space[key] = run.role.tuned[name], own
     return create_trial(
         state=STATES.get(run.ending, TrialState.COMPLETE),
-        value=run.validation_accuracy,
+        value=run.score_so_far,
         params=params,
         distributions=space,
         user_attrs={"run_id": run.id, "phase": run.phase, "seed": run.config.seed},

@@ -4,8 +4,8 @@ import itertools
 from collections import defaultdict, deque
 
 from digitlab.analysis.ranking import Finalist, gaps_to_best, ranked
-from digitlab.analysis.records import Details, Run, distinct, setting_id
-from digitlab.analysis.statistics import Verdict
+from digitlab.analysis.records import Details, Run, setting_id, usable
+from digitlab.analysis.verdicts import seeds_due
 from digitlab.data.dataset import Dataset
 from digitlab.search.design import Design
 from digitlab.search.jobs import Job
@@ -14,11 +14,11 @@ from digitlab.training.initial import parameter_count
 
 
 class Plan:
-    """Tuning; then each finalist's seeds; then as many again for those whose verdict is open."""
+    """Tuning; then each finalist's seeds; then more for those whose verdict needs them."""
 
     def __init__(self, design: Design, dataset: Dataset, runs: list[Run], details: Details) -> None:
         self.design, self.dataset, self.details = design, dataset, details
-        self.outline, runs = design.outline(dataset), distinct(runs)
+        self.outline, runs = design.outline(dataset), usable(runs, details)
         self.tuning = Tuning(design, dataset, runs, details)
         self.repeats: dict[str, dict[tuple[int, int | None], Run]] = defaultdict(dict)
         for run in runs:  # what failed at an earlier start gets another chance
@@ -46,8 +46,8 @@ class Plan:
         job = self.tuning.next_job() if self.finalists is None else None
         if not job and not self.running and self.finalists is None and self.tuning.is_over:
             self._choose_finalists()
-        while not (job or self.waiting or self.running) and (undecided := self._undecided()):
-            self._add_seeds(undecided, 2 * self.design.seeds)
+        while not (job or self.waiting or self.running) and (due := self._seeds_due()):
+            self._add_seeds(due)
         job = job or (self.waiting.popleft() if self.waiting else None)
         self.running += job is not None
         return job
@@ -67,12 +67,12 @@ class Plan:
         # The most expensive first, so that no long training is left for last.
         jobs.sort(key=lambda x: -parameter_count(x.config, self.dataset) * x.config.epochs)
         self.finalists = {setting_id(job.config): job for job in jobs}
-        self._add_seeds(list(self.finalists), self.design.seeds)
+        self._add_seeds(dict.fromkeys(self.finalists, self.design.seeds))
 
-    def _add_seeds(self, settings: list[str], count: int) -> None:
+    def _add_seeds(self, counts: dict[str, int]) -> None:
         assert self.finalists is not None
         folds: list[int | None] = [*range(self.design.folds or 0)] or [None]
-        for key in settings:
+        for key, count in counts.items():
             self.seeds[key], job = count, self.finalists[key]
             for seed, fold in itertools.product(self._fresh_seeds(key), folds):
                 if (seed, fold) not in self.repeats[key]:
@@ -82,18 +82,19 @@ class Plan:
     def _fresh_seeds(self, key: str) -> list[int]:
         return [self.design.base.seed + 1 + i for i in range(self.seeds[key])]
 
-    def _undecided(self) -> list[str]:
-        """The finalists with an open verdict, and the best, unless they have all their seeds."""
+    def _seeds_due(self) -> dict[str, int]:
+        """The finalists that need more seeds than they have, and how many in all."""
         if self.finalists is None or self.design.seeds < 2:
-            return []
-        finalists = []
+            return {}
+        design, finalists = self.design, []
         for key in self.finalists:
             seeds = self._fresh_seeds(key)
             runs = [run for (seed, _), run in self.repeats[key].items() if seed in seeds]
-            finalists.append(Finalist(key, runs, self.details, self.design.folds or 1))
+            finalists.append(Finalist(key, runs, self.details, design.folds or 1, design.metric))
         gaps = gaps_to_best(ranked(finalists, self.outline.validation_images), self.outline)
-        undecided = {x.label for x, gap in gaps.items() if gap.verdict == Verdict.OPEN}
-        if undecided:
-            best = Verdict.BEST, Verdict.IDENTICAL
-            undecided |= {x.label for x, gap in gaps.items() if gap.verdict in best}
-        return [x for x in self.finalists if x in undecided and self.seeds[x] == self.design.seeds]
+        if not gaps:
+            return {}
+        had, costs = [self.seeds[x.label] for x in gaps], [x.cost for x in gaps]
+        due = seeds_due(list(gaps.values()), had, costs, design.seeds, design.tolerance / 100)
+        counts = {x.label: count for x, count in zip(gaps, due, strict=True)}
+        return {x: counts[x] for x in self.finalists if counts.get(x, 0) > self.seeds[x]}

@@ -17,7 +17,7 @@ from digitlab.search.design import Group
 Values = dict[str, Any]
 
 # Log-normal priors, as (median, spread), keep a few trials from fitting nonsense.
-LEVEL, COMMON, OWN, NOISE = (1.0, 0.5), (0.3, 0.7), (0.08, 0.7), (0.04, 0.7)
+LEVEL, COMMON, OWN, NOISE = (1.0, 0.5), (0.3, 0.7), (0.15, 0.9), (0.04, 0.7)
 ACROSS_GROUPS = 2.0, 0.4  # a length scale, in factors of e for a size
 WITHIN_RANGE = 0.6, 0.5  # the same, in widths of a tuned range
 SQUEEZE = 0.3  # errors further above a group's best are compressed: a cliff is no smooth thing

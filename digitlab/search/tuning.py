@@ -129,11 +129,11 @@ class Tuning:
         while self.told < count:
             if (turn := self.turns[self.told]).job:
                 return False
-            study, accuracies = turn.owner.study, [x.validation_accuracy or 0 for x in turn.runs]
+            study, scores = turn.owner.study, [x.score_so_far or 0 for x in turn.runs]
             if turn.trial:
                 with suppress(RuntimeError):  # a grid that is complete tries to stop its study
-                    state = TrialState.COMPLETE if accuracies else TrialState.FAIL
-                    study.tell(turn.trial, next(iter(accuracies), None), state)
+                    state = TrialState.COMPLETE if scores else TrialState.FAIL
+                    study.tell(turn.trial, next(iter(scores), None), state)
             self.told += 1
         return True
 
@@ -161,7 +161,7 @@ class Tuning:
             if is_new(values := trial.params):
                 config = group.config.replace(**values)
                 owner.tried.add(setting_key(config))
-                pruning = None if first else self._pruning(owner, known)
+                pruning = None if first else self._pruning(owner, known, number)
                 turn.trial, turn.job = trial, Job(group, config, values, number, pruning=pruning)
                 return
             with suppress(RuntimeError):
@@ -173,26 +173,27 @@ class Tuning:
         known = owner.study.user_attrs.get("stored", 0)
         for run in (run for n in range(known, before) for run in owner.stored.get(n, ())):
             group, values = self._point(run)
-            accuracy = run.validation_accuracy or 0
+            score = run.score_so_far or 0
             owner.study.add_trial(
-                create_trial(value=accuracy, params=values, distributions=group.space)
+                create_trial(value=score, params=values, distributions=group.space)
             )
         owner.study.set_user_attr("stored", before)
 
-    def _pruning(self, owner: Neighbourhood, known: list[Run]) -> Pruning | None:
+    def _pruning(self, owner: Neighbourhood, known: list[Run], number: int) -> Pruning | None:
         if not (pruner := self.design.chosen_pruner):
             return None
-        own = [x for x in known if x.validation_accuracy and self._point(x).group in owner.groups]
-        curves = [
-            (self.details.curve(run, "validation_accuracy"), run.config.epochs)
+        own = [x for x in known if x.score_so_far and self._point(x).group in owner.groups]
+        name = "validation_accuracy" if self.design.metric == "accuracy" else "validation_score"
+        earlier = {
+            run.role.trial: (self.details.curve(run, name), run.config.epochs)
             for run in own[-CURVES_COMPARED:]
-        ]
-        return Pruning(pruner, curves)
+            if run.role and run.role.trial is not None
+        }
+        return Pruning(pruner, earlier, number)
 
     def _surface(self, runs: list[Run]) -> Surface:
         seen = [
-            Observation(self._point(x), x.validation_accuracy or 0, x.ending == "pruned")
-            for x in runs
+            Observation(self._point(x), x.score_so_far or 0, x.ending == "pruned") for x in runs
         ]
         return Surface(list(self.design.vary), seen, self.images)
 

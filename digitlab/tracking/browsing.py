@@ -12,6 +12,7 @@ from mlflow.exceptions import MlflowException
 
 from digitlab.tracking.database import ARTIFACTS
 from digitlab.tracking.remote import translate_store_errors
+from digitlab.tracking.runs import CROSS_FITTED
 from digitlab.tracking.studies import find_study, list_studies
 from digitlab.tracking.workspace import Workspace
 
@@ -48,17 +49,20 @@ def create_app(workspace: Workspace) -> Any:
 @translate_store_errors()
 def first_view(workspace: Workspace, name: str | None = None) -> str:
     """The address, from its #, of a study's ranked runs; with no study, of the single runs."""
-    client, settings = workspace.client, list(SINGLE_SETTINGS)
+    client, settings, metrics = workspace.client, list(SINGLE_SETTINGS), list(METRICS)
     # Sorted runs are not folded away under their parent.
     view: dict[str, Any] = {"orderByKey": "metrics.`validation_accuracy`", "orderByAsc": "false"}
     if name or list_studies(workspace):
         study = find_study(workspace, name)
         experiment_id, settings = study.id, [*study.outline.varied, *study.outline.tuned]
+        if study.is_cross_fitted:
+            metrics.insert(0, CROSS_FITTED + study.outline.metric)
+            view["orderByKey"] = f"metrics.`{metrics[0]}`"
         view["searchFilter"] = "tags.phase = 'repeat'" if study.finished else ""
     else:
         found = client.search_experiments(max_results=1, order_by=["creation_time DESC"])
         experiment_id = found[0].experiment_id if found else "0"
-    columns = [*(f"metrics.`{x}`" for x in METRICS), *(f"params.`{x}`" for x in settings)]
+    columns = [*(f"metrics.`{x}`" for x in metrics), *(f"params.`{x}`" for x in settings)]
     state = json.dumps(view | {"orderByAsc": False, "selectedColumns": columns})
     try:  # only a saved view can choose the columns
         saved = json.dumps({"name": "Ranked", "createdAt": 0, "state": state})

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-import numpy as np
-
 from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
+from digitlab.model.scoring import METRICS
 from digitlab.tracking.models import load_model
 from digitlab.tracking.registry import Version
+from digitlab.tracking.runs import CROSS_FITTED
 from digitlab.tracking.workspace import Workspace
 
-ACCURACY, IMAGES, REFIT_OF = "validation_accuracy", "validation_fingerprint", "refit_of"
+IMAGES, REFIT_OF, METRIC = "validation_fingerprint", "refit_of", "metric"
 NON_DIGITS = "non_digits"
 NON_DIGITS_WORTH = 0.01  # of accuracy: validation images hold only digits, so they can't show it
 
@@ -20,22 +20,31 @@ def standing(run: Run) -> dict[str, str]:
     """The tags of a version that its rivals are compared with."""
     tags = {NON_DIGITS: str(run.config.non_digits)} if run.config.non_digits else {}
     if run.validation_accuracy is not None:
-        tags |= {ACCURACY: str(run.validation_accuracy), IMAGES: run.origin.validation_fingerprint}
+        tags |= score_tags(run.validation_accuracy, run.cross_fitted)
+        tags |= {IMAGES: run.origin.validation_fingerprint, METRIC: run.metric}
     return tags
+
+
+def score_tags(accuracy: float | None, cross_fitted: dict[str, float]) -> dict[str, str]:
+    tags = {CROSS_FITTED + name: str(value) for name, value in cross_fitted.items()}
+    return {"validation_accuracy": str(accuracy), **tags}
 
 
 def contest(
     workspace: Workspace, version: Version, champion: Version, data: Callable[[], Dataset]
 ) -> tuple[bool, str]:
     """The decision and its reason. `data` loads the dataset that `version` was validated on."""
-    ours, theirs, rival = _accuracy(version), _accuracy(champion), f"version {champion.number}"
+    metric = version.tags[METRIC] if version.tags.get(METRIC) in METRICS else "accuracy"
+    ours, theirs = _score(version, metric), _score(champion, metric)
+    rival = f"version {champion.number}"
     if ours is None:
         return False, f"it has no validation accuracy to compare with {rival}"
     claim = f"{'its setting' if REFIT_OF in version.tags else 'it'} has {ours:.2%}"
+    claim += f" {METRICS[metric].title}"
     is_paired = theirs is not None and version.tags.get(IMAGES, "") == champion.tags.get(IMAGES)
     if not is_paired:
         # Having learnt from these images can only help the champion, so a win here is a real one.
-        theirs = _measure(workspace, champion, data)
+        theirs = _measure(workspace, champion, data, metric)
     if theirs is None:
         return False, f"it and {rival} share no validation data"
     wary = NON_DIGITS in version.tags
@@ -55,16 +64,20 @@ def contest(
     return ours >= theirs, f"{claim} on the validation data, and {rival} has {theirs:.2%}"
 
 
-def _accuracy(version: Version) -> float | None:
-    with suppress(KeyError, ValueError):
-        return float(version.tags[ACCURACY])
+def _score(version: Version, metric: str) -> float | None:
+    """Cross-fitted, unless the version is older than that."""
+    for name in CROSS_FITTED + metric, f"validation_{metric}":
+        with suppress(KeyError, ValueError):
+            return float(version.tags[name])
     return None
 
 
-def _measure(workspace: Workspace, version: Version, data: Callable[[], Dataset]) -> float | None:
+def _measure(
+    workspace: Workspace, version: Version, data: Callable[[], Dataset], metric: str
+) -> float | None:
     try:
         network = load_model(workspace, version.location)
         images = data().with_classes(network.classes).validation
-        return float(np.mean(network.scores(images.pixels).argmax(axis=1) == images.labels))
+        return METRICS[metric](images.labels, network.scores(images.pixels).argmax(axis=1))
     except ValueError:  # its files or the data are gone, or it reads other images
         return None

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from digitlab.analysis.records import Run, shown
+from digitlab.analysis.wording import warning_clause
 from digitlab.data.dataset import Dataset
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
 from digitlab.model.metrics import evaluate
 from digitlab.model.network import Network
+from digitlab.model.scoring import METRICS, all_scores
 from digitlab.tracking import registry
-from digitlab.tracking.contest import ACCURACY, IMAGES, REFIT_OF, contest, standing
+from digitlab.tracking.contest import IMAGES, REFIT_OF, contest, score_tags, standing
 from digitlab.tracking.origin import reload_data
 from digitlab.tracking.registry import Version
 from digitlab.tracking.retraining import trainer_for
@@ -38,6 +40,10 @@ class Registration:
     test_accuracy: float | None
     remarks: list[str]
 
+    @property
+    def warning(self) -> str:
+        return self.version.tags.get("test_warning") or self.run.warning
+
     def __str__(self) -> str:
         version, tags = self.version, self.version.tags
         source = (
@@ -47,7 +53,10 @@ class Registration:
         verb = "Registered" if self.is_new else "Already registered:"
         lines = [f"{verb} {version.name} version {version.number} ({source}run {self.run.id})."]
         if self.test_accuracy is not None:
-            lines.append(f"Test accuracy: {_stated(self.test_accuracy, self.run)}")
+            line = f"Test accuracy: {_stated(self.test_accuracy, self.run)}"
+            if self.run.metric != "accuracy" and (score := tags.get(f"test_{self.run.metric}")):
+                line += f"; {METRICS[self.run.metric].title}: {float(score):.2%}"
+            lines.append(f"{line}, but {warning_clause(self.warning)}" if self.warning else line)
         if self.is_champion:
             lines.append(f"It is the champion, {version.alias_uri}: {self.reason}.")
         else:
@@ -62,6 +71,8 @@ class Registration:
             "test_accuracy": self.test_accuracy,
             "test_overlap": self.run.origin.test_overlap,
             "validation_accuracy": self.run.validation_accuracy,
+            "metric": self.run.metric,
+            "warning": self.warning,
             "run_id": self.run.id,
             "refit_of": self.version.tags.get(REFIT_OF),
             "reason": self.reason,
@@ -91,8 +102,8 @@ def register(
     dataset = functools.cache(lambda: reload_data(workspace, chosen.origin, moved))
     run, tags = chosen, tags | _facts(chosen)
     if refit:
-        run, accuracy_tag = _refit(workspace, chosen, dataset, on_epoch)
-        tags |= {REFIT_OF: chosen.id, ACCURACY: accuracy_tag}
+        run, scores = _refit(workspace, chosen, dataset, on_epoch)
+        tags |= {REFIT_OF: chosen.id, **scores}
 
     with workspace.lock("registry"):
         versions = registry.list_versions(workspace)
@@ -142,22 +153,23 @@ def _choose(workspace: Workspace, source: str | None, smallest: bool) -> tuple[R
         "study": study.name,
         "setting": setting.label,
         "mean_validation_accuracy": str(setting.accuracy.mean),
+        f"mean_validation_{setting.metric}": str(setting.score.mean),
         "seeds": str(setting.accuracy.count),
     }
 
 
 def _refit(
     workspace: Workspace, run: Run, data: Callable[[], Dataset], on_epoch: Callable[[Epoch], None]
-) -> tuple[Run, str]:
+) -> tuple[Run, dict[str, str]]:
     """Train a run's setting on all images but the test set, unless that is registered already.
 
-    Also returns the validation accuracy that the refit stands for, as a tag.
+    Also returns the validation scores that the refit stands for, as tags.
     """
     for version in registry.list_versions(workspace):
         if version.tags.get(REFIT_OF) == run.id and (
             old := registry.run_behind(workspace, version)
         ):
-            return old, version.tags.get(ACCURACY, str(run.validation_accuracy))
+            return old, version.tags
     if run.score is None:
         why = f"its ending is {run.ending}" if run.config.hold_out else "it held no images out"
         raise DigitlabError(f"run {run.id} can't be refit: {why}")
@@ -169,9 +181,10 @@ def _refit(
     if run.config.train_size or data().training_limit:  # a part says little about the whole
         validated = train(config, dataset)
         _refuse_if_lost(validated)
-        calibrated = validated.network
+        calibrated, cross_fitted = validated.network, validated.cross_fitted_scores
     else:
         validated, calibrated = run, network_of(workspace, run) if run.model_id else None
+        cross_fitted = run.cross_fitted
 
     # No epoch can be chosen now. A constant rate stops at the one that was best; others need all.
     epochs = validated.best_epoch if config.schedule == "constant" else config.epochs
@@ -181,7 +194,7 @@ def _refit(
         result = replace(result, network=network)
     refit = runs.record(result, f"refit {config.backend} {shown(config, 'hidden')}")
     _refuse_if_lost(refit)
-    return refit, str(validated.validation_accuracy)
+    return refit, score_tags(validated.validation_accuracy, cross_fitted)
 
 
 def _refuse_if_lost(refit: Run | Result) -> None:
@@ -194,13 +207,15 @@ def _facts(run: Run) -> dict[str, str]:
 
 
 def _test(workspace: Workspace, run: Run, data: Callable[[], Dataset]) -> dict[str, str]:
-    """Measure test accuracy, unless the run has it already. Return it as a version's tag."""
-    network, accuracy = network_of(workspace, run), run.test_accuracy
-    if accuracy is None and (test := data().with_classes(network.classes).test):
+    """Measure the test scores, unless the run has them already. Return them as a version's tags."""
+    network, scores, tags = network_of(workspace, run), run.test_scores, {}
+    if not scores and (test := data().with_classes(network.classes).test):
         metrics = evaluate(network.scores(test.pixels), test.labels, run.config)
         add_metrics(workspace, run, named_metrics("test", metrics))
-        accuracy = metrics.accuracy
-    return {} if accuracy is None else {"test_accuracy": str(accuracy)}
+        scores = all_scores(metrics.counts)
+        if metrics.counts.warning:
+            tags["test_warning"] = metrics.counts.warning
+    return tags | {f"test_{name}": str(value) for name, value in scores.items()}
 
 
 def _complete(workspace: Workspace, champion: Version) -> list[str]:

@@ -25,4 +25,4 @@ def trainer_for(workspace: Workspace, run: Run) -> Callable[..., Result]:
                     "your own: in the workspace or below the current folder, and outside mlruns/"
                 )
         own.pin(run.config.backend, [workspace.root])
-    return partial(train_evaluate, start_from=starting_network(workspace, run))
+    return partial(train_evaluate, start_from=starting_network(workspace, run), metric=run.metric)

@@ -13,13 +13,15 @@ from mlflow import entities
 from mlflow.exceptions import MlflowException
 
 from digitlab.analysis.ranking import Ranking
-from digitlab.analysis.records import Role, Run, StoredStudy, shown
+from digitlab.analysis.records import Predictions, Role, Run, StoredStudy, shown
 from digitlab.backends.own import SOURCES
+from digitlab.data.atomic import atomic_write
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, without_passwords
 from digitlab.model.config import Config
 from digitlab.model.metrics import Metrics
 from digitlab.model.network import Network
+from digitlab.model.scoring import METRICS, all_scores
 from digitlab.tracking.bulk import Row, as_row, read_rows
 from digitlab.tracking.models import load_model
 from digitlab.tracking.origin import origin_tags, read_origin
@@ -31,10 +33,11 @@ from digitlab.tracking.writers import ClientWriter, Point, SqlWriter
 from digitlab.training.initial import parameter_count
 from digitlab.training.loop import Failure, Result
 
-EVALUATION, START = "evaluation.npz", "start.npz"  # among a run's files
+EVALUATION, TEST, START = "evaluation.npz", "test.npz", "start.npz"  # among a run's files
 FINE_TUNED = "fine_tuned"
+CROSS_FITTED = "cross_fitted_"  # and then a metric's name
 MISTAKES_KEPT = 24
-FIGURES = "train_accuracy", "validation_accuracy", "validation_loss", "test_accuracy"
+FIGURES = "train_accuracy", "validation_accuracy", "validation_loss", "trial_score"
 
 
 class Recorder:
@@ -61,6 +64,10 @@ class Recorder:
         tags = {**self.origin, "ending": ending}
         if isinstance(outcome, Result) and outcome.start_from:
             tags[FINE_TUNED] = "true"
+        if isinstance(outcome, Result):
+            tags["metric"] = outcome.metric
+            if warning := outcome.metrics.counts.warning:
+                tags["warning"] = warning
         if role:
             tags |= {**_role_tags(role), "mlflow.parentRunId": parent_id}
         classes = outcome.network.classes if isinstance(outcome, Result) else self.dataset.classes
@@ -92,15 +99,20 @@ class Recorder:
             if isinstance(outcome, Result) and outcome.start_from:
                 outcome.start_from.save(folder / START)
             if isinstance(outcome, Result) and outcome.validation_accuracy is not None:
-                self._save_evaluation(folder / EVALUATION, outcome.metrics)
+                self._save_evaluation(folder / EVALUATION, outcome)
 
-    def _save_evaluation(self, path: Path, metrics: Metrics) -> None:
+    def _save_evaluation(self, path: Path, result: Result) -> None:
         """What a report needs of the validation images, so that it can do without the data."""
+        metrics = result.metrics
+        scored = metrics.predicted if result.cross_fitted is None else result.cross_fitted
+        small = np.min_scalar_type(len(metrics.confusion))
         wrong = np.flatnonzero(metrics.predicted != metrics.labels)
         ranks = np.argsort(np.argsort(-metrics.confidence, kind="stable"))[wrong]  # 0 is the surest
         worst = wrong[np.argsort(ranks)[:MISTAKES_KEPT]]
         np.savez_compressed(
             path,
+            labels=metrics.labels.astype(small),
+            predicted=scored.astype(small),
             confusion=metrics.confusion,
             wrong=wrong,
             wrong_ranks=ranks,
@@ -117,7 +129,7 @@ class StoredDetails:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.curves: dict[tuple[str, str], list[float]] = {}
-        self.evaluations: dict[str, dict[str, np.ndarray] | None] = {}
+        self.files: dict[tuple[str, str], dict[str, np.ndarray] | None] = {}
 
     @translate_store_errors()
     def curve(self, run: Run, name: str) -> list[float]:
@@ -126,22 +138,33 @@ class StoredDetails:
             self.curves[run.id, name] = [x.value for x in sorted(points, key=lambda x: x.step)]
         return self.curves[run.id, name]
 
-    def evaluation(self, run: Run) -> dict[str, np.ndarray] | None:
-        """None if the file is gone."""
-        if run.id not in self.evaluations:
+    def arrays(self, run: Run, name: str = EVALUATION) -> dict[str, np.ndarray] | None:
+        """One of a run's .npz files. None if it is gone."""
+        if (run.id, name) not in self.files:
             try:
                 with tempfile.TemporaryDirectory() as folder:
-                    path = self.workspace.files(run.location).download_artifacts(EVALUATION, folder)
+                    path = self.workspace.files(run.location).download_artifacts(name, folder)
                     with np.load(path) as stored:
-                        self.evaluations[run.id] = dict(stored)
+                        self.files[run.id, name] = dict(stored)
             except (MlflowException, OSError, ValueError, EOFError, zipfile.BadZipFile):
-                self.evaluations[run.id] = None
-        return self.evaluations[run.id]
+                self.files[run.id, name] = None
+        return self.files[run.id, name]
 
-    def correct(self, run: Run) -> np.ndarray | None:
-        if (stored := self.evaluation(run)) is None:
+    def add_arrays(self, run: Run, name: str, arrays: dict[str, Any]) -> None:
+        with self.workspace.writing(run.location) as folder, atomic_write(folder / name) as file:
+            np.savez_compressed(file, **arrays)
+        self.files[run.id, name] = arrays
+
+    def predictions(self, run: Run) -> Predictions | None:
+        if (stored := self.arrays(run)) is None:
             return None
-        return ~np.isin(np.arange(stored["confusion"].sum()), stored["wrong"])
+        confusion = stored["confusion"]
+        if "labels" in stored:
+            labels, predicted = stored["labels"].astype(int), stored["predicted"].astype(int)
+            return Predictions(labels, predicted, confusion)
+        # Formats 1 and 2 kept only which images were wrong, which is all that accuracy needs.
+        is_wrong = np.isin(np.arange(confusion.sum()), stored["wrong"])
+        return Predictions(np.zeros(len(is_wrong), int), is_wrong.astype(int), confusion)
 
 
 def load_ranking(workspace: Workspace, study: StoredStudy) -> Ranking:
@@ -218,7 +241,8 @@ def add_metrics(workspace: Workspace, run: Run, metrics: dict[str, float]) -> No
 
 
 def named_metrics(part: str, metrics: Metrics) -> dict[str, float]:
-    return {f"{part}_accuracy": metrics.accuracy, f"{part}_loss": metrics.loss}
+    figures = {**all_scores(metrics.counts), "accuracy": metrics.accuracy, "loss": metrics.loss}
+    return {f"{part}_{name}": value for name, value in figures.items()}
 
 
 def _curves(outcome: Result | Failure) -> list[Point]:
@@ -240,6 +264,9 @@ def _summary(result: Result) -> dict[str, float]:
     summary["train_accuracy"] = result.history[result.best_epoch - 1].train_accuracy
     if result.config.hold_out:
         summary |= named_metrics("validation", result.metrics)
+    summary |= {CROSS_FITTED + name: x for name, x in result.cross_fitted_scores.items()}
+    if result.trial_score is not None:
+        summary["trial_score"] = result.trial_score
     if result.test_metrics:
         summary |= named_metrics("test", result.test_metrics)
     return {name: float(value) for name, value in summary.items() if math.isfinite(value)}
@@ -267,8 +294,16 @@ def _read(row: Row) -> Run | None:
         train_seconds=row.metrics.get("train_seconds", 0),
         best_epoch=int(row.metrics.get("best_epoch", 0)),
         is_fine_tuned=FINE_TUNED in row.tags,
+        warning=row.tags.get("warning", ""),
+        metric=row.tags["metric"] if row.tags.get("metric") in METRICS else "accuracy",
+        cross_fitted=_scores(row, CROSS_FITTED),
+        test_scores=_scores(row, "test_"),
         **figures,
     )
+
+
+def _scores(row: Row, prefix: str) -> dict[str, float]:
+    return {name: row.metrics[prefix + name] for name in METRICS if prefix + name in row.metrics}
 
 
 def _role_tags(role: Role) -> dict[str, str]:

@@ -32,6 +32,7 @@ BEHAVIOUR = "digitlab.behaviour"
 FORMER_FINALISTS = "digitlab.former_finalists"
 TIMED_OUT = "digitlab.timed_out"
 TEST_OPENED = "digitlab.test_opened"
+SCORING = "digitlab.scoring"  # set when a study is made, so that it keeps its rule for good
 HEARTBEAT = "digitlab.heartbeat"  # in a shared store, where a file lock can't reach
 HEARTBEAT_SECONDS = 10
 PROGRESS_SECONDS = 5
@@ -44,6 +45,8 @@ class OpenStudy:
         self.workspace, self.remark = workspace, remark
         self.name, self.id = experiment.name, experiment.experiment_id
         self.key = experiment.tags.get(KEY, self.id)
+        self.is_cross_fitted = SCORING in experiment.tags
+        self.before = _read(experiment, experiment.tags)  # as this start found it
         self.place = f"{zlib.crc32(f'{uuid.getnode()}{workspace.root}'.encode()):08x}"
         self.last_beat = self.last_shown = 0.0
         self.progress = 0, 0
@@ -109,7 +112,7 @@ def open_study(
 ) -> Iterator[OpenStudy]:
     """Create or resume a study under its lock, and leave its parent run ended."""
     tags = {IDENTITY: identity, KEY: uuid.uuid4().hex[:8], DESIGN: json.dumps(asdict(outline))}
-    tags |= {BEHAVIOUR: json.dumps(behaviour), NAME: name}
+    tags |= {BEHAVIOUR: json.dumps(behaviour), NAME: name, SCORING: "cross-fitted"}
     with translate_store_errors(), workspace.lock("names"):
         experiment, remark = _claim(workspace, name, tags, computes_alike)
     with study_lock(workspace, experiment.name, experiment.experiment_id):
@@ -119,7 +122,8 @@ def open_study(
         try:
             study.tag(STARTED, str(time.time()))
             study.tag(DESIGN, tags[DESIGN])
-            for key in tags.keys() - experiment.tags.keys() - {KEY}:
+            study.tag(IDENTITY, identity)
+            for key in tags.keys() - experiment.tags.keys() - {KEY, SCORING}:
                 study.tag(key, tags[key])
             with translate_store_errors():
                 workspace.client.update_run(study.parent_id, "RUNNING")
@@ -213,10 +217,12 @@ def _claim(
 ) -> tuple[Experiment, str]:
     """The study of this design, or a new one under the first free name, with why it moved."""
 
+    first_part = tags[IDENTITY].partition(":")[0]  # format 2 knew no more of it
+
     def obstacle(experiment: Experiment) -> str:
         if experiment.lifecycle_stage == "deleted":
             return "was deleted"
-        if experiment.tags.get(IDENTITY) != tags[IDENTITY]:
+        if experiment.tags.get(IDENTITY) not in (tags[IDENTITY], first_part):
             return "has other data or settings"
         stored = _read(experiment, experiment.tags | {DESIGN: tags[DESIGN]})
         is_alike = stored and computes_alike(stored)
@@ -227,7 +233,7 @@ def _claim(
         if not (why := obstacle(experiment)):
             return experiment, remark and f"{remark} {name}."
         remark = remark or f"{wanted} {why}, so this study goes under"
-    for twin in client.search_experiments(filter_string=f"tags.`{IDENTITY}` = '{tags[IDENTITY]}'"):
+    for twin in client.search_experiments(filter_string=f"tags.`{IDENTITY}` LIKE '{first_part}%'"):
         if _first_name(workspace, twin) == wanted and not obstacle(twin):
             return twin, f"{wanted} is stored under the name {twin.name}."
     created = client.get_experiment(workspace.create_experiment(name, tags))
@@ -255,6 +261,7 @@ def _read(experiment: Experiment, tags: dict[str, str]) -> StoredStudy | None:
         _parsed(tags, BEHAVIOUR, json.loads, None),
         tags.get(TIMED_OUT) == "True",
         tags.get(TEST_OPENED),
+        SCORING in tags,
     )
 
 

@@ -9,7 +9,7 @@ from digitlab.backends import Backend
 from digitlab.backends.kernels.compiler import kernel
 from digitlab.data.dataset import Split
 from digitlab.model.config import Config
-from digitlab.model.losses import LOSSES
+from digitlab.model.losses import LOSSES, NO_CLASS
 from digitlab.model.network import CHUNK, Network, chunks
 from digitlab.model.preparation import Preparation, slants
 from digitlab.training.distortion import Warper, rescale
@@ -59,7 +59,8 @@ class Feed:
         block_size: int,
     ) -> None:
         self.preparation, self.shuffle = network.preparation, config.shuffle
-        self.order_random, warp_random, style_random = random.spawn(3)
+        self.class_weight = config.class_weight
+        self.order_random, warp_random, style_random, self.weight_random = random.spawn(4)
         # Whole batches only, so that blocks change nothing in the mathematics.
         self.size = max(block_size // config.batch_size, 1) * config.batch_size
         self.warper = self.handwriting = None
@@ -77,10 +78,24 @@ class Feed:
         """Blocks of inputs and labels, each with the share of the epoch that came before it."""
         if self.handwriting:
             self._use(images := self.handwriting.epoch(), np.arange(len(images)))
-        order = self.order_random.permutation(self.rows) if self.shuffle else self.rows
+        order = self.rows
+        if self.class_weight:
+            order = resampled(order, self._weights(self.labels[order]), self.weight_random)
+        if self.shuffle:
+            order = self.order_random.permutation(order)
         labels = self.labels[order]
         for start, inputs in zip(itertools.count(0, self.size), self.inputs.blocks(order)):
             yield inputs, labels[start : start + self.size], start / len(order)
+
+    def _weights(self, labels: np.ndarray) -> np.ndarray:
+        """Of each image. One that is no digit keeps the average weight."""
+        is_known = labels != NO_CLASS
+        if self.class_weight == "balanced":
+            by_class = 1 / np.maximum(np.bincount(labels[is_known]), 1)
+        else:
+            by_class = np.array(self.class_weight)
+        weights = by_class[labels]
+        return np.where(is_known, weights / weights[is_known].mean(), 1)
 
     def _use(self, images: Split, rows: np.ndarray) -> None:
         self.inputs = Inputs(images, self.preparation, min(self.size, len(rows)), self.warper)
@@ -106,21 +121,38 @@ class Scorer:
             return self.trainer.outputs(network, blocks, len(self.rows))
         return np.concatenate([network.forward(inputs) for inputs in blocks])
 
-    def accuracy(self, outputs: np.ndarray) -> float:
-        return _count_right(outputs, self.images.labels) / len(outputs)
+    def predicted(self, outputs: np.ndarray) -> np.ndarray:
+        _argmax(predicted := np.empty(len(outputs), np.int64), np.ascontiguousarray(outputs))
+        return predicted
+
+    def accuracy(self, predicted: np.ndarray) -> float:
+        return np.count_nonzero(predicted == self.images.labels) / len(predicted)
 
     def loss(self, outputs: np.ndarray) -> float:
         losses = LOSSES[self.trainer.config.loss].value(outputs.ravel()[self.counted], self.targets)
         return float(losses.sum()) / len(outputs)
 
 
+def resampled(rows: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As many rows, in the same order, each as often as its weight says on average.
+
+    Drawing an image more often gives the same expected gradient as weighting its loss. It does so
+    alike on every backend and at any batch size, and makes no step larger.
+    """
+    # Systematic sampling, along the images of one weight after another, each in a random order.
+    by_weight = np.lexsort([random.random(len(rows)), weights])
+    ends = np.cumsum(weights[by_weight] / weights.mean()) + random.uniform(0.001, 0.999)
+    repeats = np.empty(len(rows), np.int64)
+    repeats[by_weight] = np.diff(ends.astype(np.int64), prepend=0)
+    return np.repeat(rows, repeats)
+
+
 @kernel
-def _count_right(outputs: np.ndarray, labels: np.ndarray) -> int:
-    """How often `argmax` gives the label. NumPy's is slow on short rows."""
-    count = 0
-    for image in range(len(labels)):
-        row, label, rivals = outputs[image], labels[image], 0
-        for i in range(len(row)):
-            rivals += (row[i] > row[label]) | ((row[i] == row[label]) & (i < label))
-        count += (rivals == 0) & (not np.isnan(row[label]))
-    return count
+def _argmax(positions: np.ndarray, outputs: np.ndarray) -> None:
+    """NumPy's is slow on short rows."""
+    for image in range(len(outputs)):
+        row, best, highest = outputs[image], 0, outputs[image, 0]
+        for i in range(1, len(row)):
+            best += (i - best) * (row[i] > highest)
+            highest = max(highest, row[i])
+        positions[image] = best

@@ -19,10 +19,12 @@ from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
 from digitlab.model.metrics import Metrics, evaluate, fit_temperature
 from digitlab.model.network import Network
+from digitlab.model.scoring import Counts, all_scores, metric_name
 from digitlab.training import divergence
 from digitlab.training.initial import initial_network
 from digitlab.training.memory import check_memory
 from digitlab.training.schedules import SCHEDULES
+from digitlab.training.selection import EpochSelection
 
 TRAINING_SAMPLE = 2_000  # training accuracy is measured on at most this many images
 FEWEST_TO_RECALIBRATE = 500  # validation images; with fewer, a fine-tuned model keeps its own
@@ -43,6 +45,11 @@ class Epoch:
     validation_loss: float | None = None
     validation_accuracy: float | None = None
     test_accuracy: float | None = None  # only if asked for, and if no epoch is being chosen
+    validation_score: float | None = None  # by the run's metric, if that is not accuracy
+
+    @property
+    def score(self) -> float | None:
+        return self.validation_accuracy if self.validation_score is None else self.validation_score
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +64,22 @@ class Result:
     history: tuple[Epoch, ...] = field(repr=False)
     cause: str = ""  # how it diverged
     start_from: Network | None = field(default=None, repr=False)  # what it fine-tuned
+    metric: str = "accuracy"  # what chose the epoch
+    # For each validation image, the prediction of the epoch that the other half of them chose.
+    cross_fitted: np.ndarray | None = field(default=None, repr=False)
+    trial_score: float | None = None  # in a search on few images, the mean over several seeds
+
+    @property
+    def cross_fitted_scores(self) -> dict[str, float]:
+        """Each metric on the validation images, without the luck of the best epoch."""
+        if self.cross_fitted is None:
+            return {}
+        return all_scores(Counts.of(self.metrics.labels, self.cross_fitted))
+
+    @property
+    def score(self) -> float | None:
+        """What it is ranked by."""
+        return self.cross_fitted_scores.get(self.metric)
 
     @property
     def validation_accuracy(self) -> float | None:
@@ -83,6 +106,7 @@ def train_evaluate(
     test: bool = False,
     on_epoch: Callable[[Epoch], bool | None] = lambda epoch: None,
     start_from: Network | None = None,
+    metric: str = "accuracy",
 ) -> Result:
     """Train a network on anything that `load_data` takes, and measure it.
 
@@ -99,13 +123,19 @@ def train_evaluate(
         dataset = replace(dataset, training_limit=limit)
     # One thread gives the same weights in a study's worker, a notebook and a rerun.
     with _thread_pools(len(sys.modules)).limit(limits=1), np.errstate(all="ignore"):
-        result = _train(backend, config, dataset, test, on_epoch, start_from)
+        result = _train(backend, config, dataset, test, on_epoch, start_from, metric_name(metric))
     return replace(result, start_from=start_from)
 
 
 def check_trainable(config: Config, dataset: Dataset) -> type[backends.Backend]:
     """Refuse what won't fit, and what the backend lacks. Return the backend."""
     check_memory(config, dataset)
+    weights = config.class_weight
+    if isinstance(weights, tuple) and (len(weights) != len(dataset.classes) or not any(weights)):
+        raise DigitlabError(
+            f"class_weight can't be {config.as_text()['class_weight']}: give balanced, "
+            f"or a weight for each of the {len(dataset.classes)} classes"
+        )
     return backends.load(config)
 
 
@@ -122,6 +152,7 @@ def _train(
     test: bool,
     on_epoch: Callable[[Epoch], bool | None],
     start: Network | None,
+    metric: str,
 ) -> Result:
     from digitlab.training.feed import Feed, Scorer  # these need Numba; a coordinator does not
 
@@ -140,9 +171,14 @@ def _train(
     testing = Scorer(dataset.test, trainer) if test and dataset.test else None
     watch = divergence.Watch(start, training.loss(training.outputs(start)), sample.labels)
 
+    # A few pictures tie all the time, and fine-tuning has then learnt more by the later epoch.
+    selection = validation and EpochSelection(
+        validation.images, len(start.classes), metric, later_wins_ties=is_fine_tuning
+    )
+
     history: list[Epoch] = []
     ending: Ending = "completed"
-    best_epoch, best_accuracy, best_outputs = 0, -1.0, None
+    best_epoch, best_outputs = 0, None
     seconds, lowest_loss, stalled = 0.0, math.inf, 0
     for number in range(1, config.epochs + 1):
         started, loss, seen = time.perf_counter(), 0.0, 0
@@ -159,16 +195,22 @@ def _train(
         watch.note(loss, is_right := outputs.argmax(axis=1) == sample.labels)
         rate = config.rate * schedule.share((number - 1) / config.epochs)
         epoch = Epoch(number, rate, spent, loss, float(is_right.mean()))
-        if validation:
+        is_best = True
+        if validation and selection:
             outputs = validation.outputs(network)
-            figures = validation.loss(outputs), validation.accuracy(outputs)
-            epoch = replace(epoch, validation_loss=figures[0], validation_accuracy=figures[1])
+            predicted = validation.predicted(outputs)
+            score, is_best = selection.add(predicted)
+            epoch = replace(
+                epoch,
+                validation_loss=validation.loss(outputs),
+                validation_accuracy=validation.accuracy(predicted),
+                validation_score=None if metric == "accuracy" else score,
+            )
         elif testing:
-            epoch = replace(epoch, test_accuracy=testing.accuracy(testing.outputs(network)))
-        # A few pictures tie all the time, and fine-tuning has then learnt more by the later epoch.
-        wins_tie = is_fine_tuning and epoch.validation_accuracy == best_accuracy
-        if (accuracy := epoch.validation_accuracy) is None or accuracy > best_accuracy or wins_tie:
-            best, best_epoch, best_accuracy, best_outputs = network, number, accuracy or 0, outputs
+            predicted = testing.predicted(testing.outputs(network))
+            epoch = replace(epoch, test_accuracy=testing.accuracy(predicted))
+        if is_best:
+            best, best_epoch, best_outputs = network, number, outputs
         history.append(epoch)
 
         stalled = stalled + 1 if loss > lowest_loss - PLATEAU_TOLERANCE else 0
@@ -192,6 +234,8 @@ def _train(
         )
     metrics = evaluate(outputs, own.labels, config)
     ending = "diverged" if cause else ending
-    return Result(
+    result = Result(
         config, best, best_epoch, ending, seconds, metrics, test_metrics, tuple(history), cause
     )
+    cross_fitted = selection.cross_fitted if selection and not cause else None
+    return replace(result, metric=metric, cross_fitted=cross_fitted)

@@ -10,8 +10,8 @@ from joblib import Parallel, delayed
 from benchmarks.commands import STUDY
 from benchmarks.measuring import Rows, new_workspace
 from digitlab import Config, Study, train_evaluate
-from digitlab.analysis.ranking import AS_GOOD, Ranking
-from digitlab.analysis.statistics import Verdict
+from digitlab.analysis.ranking import Ranking
+from digitlab.analysis.verdicts import AS_GOOD, Verdict
 from digitlab.data.dataset import Dataset
 
 GRID_SEEDS = range(900, 903)
@@ -31,22 +31,26 @@ def fairness(dataset: Dataset, count: int = 5) -> Rows:
     table = _accuracies(configs, dataset).reshape(len(groups), RATES)
     grid = {group.config.hidden: row for group, row in zip(groups, table, strict=True)}
 
-    yield ["", *(str(size[0]) for size in grid), "mean", "contradicted"]
+    yield ["", *(str(size[0]) for size in grid), "mean", "on its seeds", "contradicted"]
     for rate, column in zip(rates, table.T, strict=True):
-        yield [f"grid at {rate}", *(f"{x:.2f}" for x in column), "", ""]
+        yield [f"grid at {rate}", *(f"{x:.2f}" for x in column), "", "", ""]
     for seed in range(count):
         with new_workspace():
             ranking = study.run(dataset, seed=seed).ranking
             means = {x.config.hidden: 100 * x.accuracy.mean for x in ranking.settings}
             short = [row.max() - means.get(size, 0) for size, row in grid.items()]
             wrong = _contradicted(ranking, {size: row.max() for size, row in grid.items()})
-        yield [f"--seed {seed}", *(f"{x:.2f}" for x in short), f"{np.mean(short):.3f}", wrong]
+        # Where seeds scatter widely, the grid's three may all be lucky. This column is paired.
+        finalists = [x.config for x in ranking.settings if x.config.hidden in grid]
+        paired = table.max(axis=1).mean() - _accuracies(finalists, dataset).mean()
+        means_short = f"{np.mean(short):.3f}", f"{paired:.3f}"
+        yield [f"--seed {seed}", *(f"{x:.2f}" for x in short), *means_short, wrong]
 
 
 def _accuracies(configs: Iterable[Config], dataset: Dataset) -> np.ndarray:
     def mean(config: Config) -> float:
         results = (train_evaluate(config.replace(seed=seed), dataset) for seed in GRID_SEEDS)
-        return 100 * float(np.mean([result.metrics.accuracy for result in results]))
+        return 100 * float(np.mean([result.score or 0 for result in results]))
 
     return np.array(Parallel(os.cpu_count())(delayed(mean)(config) for config in configs))
 

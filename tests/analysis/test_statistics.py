@@ -1,4 +1,4 @@
-"""Seeded simulations of whole verdicts, with the further seeds that an open one gets."""
+"""Means and their intervals."""
 
 import numpy as np
 import pytest
@@ -7,112 +7,38 @@ from scipy import stats
 from digitlab.analysis.findings import overfitting
 from digitlab.analysis.statistics import (
     Sample,
-    Verdict,
-    compare_with_best,
     estimates,
-    paired_difference,
+    interval,
     sampling_error,
     wilson_interval,
 )
-from digitlab.analysis.wording import percent
-
-IMAGES, TOLERANCE = 10_000, 0.0025
-WORSE = Verdict.WORSE, Verdict.WORSE_ON_EVERY_SEED
+from digitlab.model.scoring import METRICS
 
 
-def networks(random, error_rate, seeds=6):
-    """As MNIST's wide networks: most images are easy, some hard for all, and a few a toss-up.
-
-    The seeds scatter by 0.07 points. Half of the toss-ups lean one way for this setting.
-    """
-    correct = np.ones((seeds, IMAGES), bool)
-    correct[:, : round(error_rate * IMAGES) - 100] = False
-    chance = 0.5 + random.choice([-0.15, 0, 0, 0.15], 200)
-    correct[:, -200:] = random.random((seeds, 200)) < chance
-    return correct
-
-
-def verdicts(tables):
-    """Each table's verdict, from three seeds and then from six for those still open."""
-    seeds = np.full(len(tables), 3)
-    while True:
-        samples = [Sample(x[:n].mean(axis=1), x[:n]) for x, n in zip(tables, seeds, strict=True)]
-        order = np.argsort([-x.scores.mean() for x in samples])
-        gaps = compare_with_best([samples[i] for i in order], IMAGES, TOLERANCE)
-        found = np.array([gap.verdict for gap in gaps])[np.argsort(order)]
-        more = np.isin(found, [Verdict.OPEN, Verdict.BEST]) & (seeds == 3)
-        if Verdict.OPEN not in found or not more.any():
-            return found
-        seeds[more] = 6
-
-
-def studies(error_rates, count):
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(("images", "miss"), [(256, 0.003), (256, 0.1), (2000, 0.1)])
+def test_the_interval_of_a_test_score_covers_the_images(metric, images, miss):
     random = np.random.default_rng(0)
-    return np.array([verdicts([networks(random, x) for x in error_rates]) for _ in range(count)])
+
+    def sample(count):
+        labels = random.choice(4, count, p=[0.7, 0.2, 0.05, 0.05])
+        hardness = random.random(count) / np.where(labels > 1, 2, 1)
+        is_missed = hardness * random.uniform(0.8, 1.2, (3, count)) < miss
+        return Sample.of(METRICS[metric], labels, (labels + is_missed) % 4)
+
+    truth = sample(400_000).scores.mean()
+    low, high = np.array([interval(sample(images)) for _ in range(200)]).T
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.93
 
 
-def test_among_sixteen_equal_groups_none_is_called_worse():
-    assert np.isin(studies([0.017] * 16, 200), WORSE).any(axis=1).mean() <= 0.05
-
-
-@pytest.mark.parametrize("others", [1, 7])
-def test_a_setting_just_beyond_the_tolerance_is_not_called_equivalent(others):
-    found = studies([0.017] + [0.0196] * others, 200)
-    assert (found[:, 1:] == Verdict.EQUIVALENT).any(axis=1).mean() <= 0.05
-
-
-@pytest.mark.parametrize("equals", [1, 15])
-def test_a_gap_of_half_a_point_is_found(equals):
-    assert np.isin(studies([0.017] * equals + [0.022], 100)[:, -1], WORSE).mean() >= 0.9
-
-
-def test_equal_settings_are_mostly_shown_to_be_equivalent():
-    assert (studies([0.017] * 2, 100) == Verdict.EQUIVALENT).any(axis=1).mean() > 0.8
-
-
-def test_the_interval_beside_a_verdict_is_the_one_that_decided_it():
-    random, seen = np.random.default_rng(0), set()
-    for _ in range(60):
-        tables = [networks(random, x, 3) for x in random.uniform(0.017, 0.022, 4)]
-        samples = sorted(
-            (Sample(x.mean(axis=1), x) for x in tables), key=lambda x: -x.scores.mean()
-        )
-        for gap in compare_with_best(samples, IMAGES, TOLERANCE)[1:]:
-            expected = Verdict.WORSE if gap.low > 0 else Verdict.OPEN
-            assert gap.verdict == (Verdict.EQUIVALENT if gap.high < TOLERANCE else expected)
-            assert gap.low < gap.mean < gap.high
-            seen.add(gap.verdict)
-    assert len(seen) == 3
-
-
-def test_identical_scores_are_called_identical_and_one_seed_shows_no_equivalence():
-    random = np.random.default_rng(0)
-    table = networks(random, 0.017, 3)
-    assert compare_with_best([Sample(table.mean(axis=1), table)] * 2, IMAGES, 1)[1].verdict == (
-        Verdict.IDENTICAL
-    )
-    single = [Sample(x[None].mean(axis=1), x[None]) for x in table[:2]]
-    assert compare_with_best(single, IMAGES, 1)[1].verdict == Verdict.OPEN
-
-
-def test_an_erratic_setting_keeps_its_variance_to_itself_and_is_no_tie():
-    scores = [np.array(x) for x in ([0.92, 0.921, 0.919], [0.91, 0.913, 0.911], [0.88, 0.3, 0.68])]
-    best, second, erratic = estimates(scores)
-    assert max(best.margin, second.margin) < 0.003
-    assert percent(erratic) == "62.00% (seeds 30.0% to 88.0%)"
-    gaps = compare_with_best([Sample(x) for x in scores], IMAGES, TOLERANCE)
-    assert gaps[2].verdict == Verdict.WORSE_ON_EVERY_SEED
-
-
-def test_an_erratic_setting_widens_no_other_gap():
-    random = np.random.default_rng(0)
-    tables = (
-        networks(random, 0.017),
-        networks(random, 0.0175),
-        random.random((2, IMAGES)) < [[0.1], [0.8]],
-    )
-    samples = [Sample(x.mean(axis=1), x) for x in tables]
-    assert compare_with_best(samples, IMAGES, TOLERANCE)[1].high < 0.003
+@pytest.mark.parametrize("metric", METRICS)
+def test_pseudo_values_give_the_bootstraps_standard_error(metric):
+    random, score = np.random.default_rng(0), METRICS[metric]
+    labels = random.choice(3, 1500, p=[0.8, 0.15, 0.05])
+    predicted = np.where(random.random(1500) < 0.8, labels, random.integers(3, size=1500))
+    draws = [score(labels[x], predicted[x]) for x in random.integers(1500, size=(1000, 1500))]
+    influence = Sample.of(score, labels, predicted[None]).influence
+    assert influence.std() / 1500**0.5 == pytest.approx(np.std(draws), rel=0.1)
 
 
 def test_pooled_intervals_are_alike_and_cover_the_true_mean():
@@ -133,22 +59,6 @@ def test_a_lone_setting_gets_students_interval():
         stats.ttest_1samp(scores, 0).confidence_interval()[1]
     )
     assert estimates([scores[:1]])[0].margin is None
-
-
-def test_two_single_runs_get_the_paired_interval_over_images():
-    one, other = networks(np.random.default_rng(0), 0.017, 2)[:, None]
-    difference, margin = paired_difference(
-        *(Sample(x.mean(axis=1), x) for x in (one, other)), IMAGES
-    )
-    interval = stats.ttest_rel(one[0] * 1.0, other[0] * 1.0).confidence_interval()
-    assert (difference - margin, difference + margin) == pytest.approx(interval, abs=1e-5)
-
-
-def test_folds_widen_what_the_choice_of_images_adds():
-    random = np.random.default_rng(0)
-    samples = [Sample(x.mean(axis=1), x) for x in (networks(random, 0.017), networks(random, 0.03))]
-    plain, folded = (paired_difference(*samples, IMAGES, folds)[1] for folds in (None, 5))
-    assert 1.3 < folded / plain < 1.5
 
 
 @pytest.mark.parametrize("seeds", [3, 5])

@@ -29,11 +29,12 @@ def test_the_test_set_is_opened_on_request_and_that_is_recorded(studied, digits)
     best, test = report.ranking.best, digits.test
     right = np.array([load_network(x.id).predict(test.pixels) == test.labels for x in best.runs])
     first = report.test.records()[0]
+    assert first["high"] - first["low"] > 0.04  # 256 images say no more
     assert first["test_accuracy"] == pytest.approx(right.mean())
     assert first["class_accuracy"]["7"] == pytest.approx(right[:, test.labels == 7].mean())
     assert report.tables["test"][0][2:] == list("0123456789")
     after = command("report", "--json").json
-    assert after["best"] == before["best"]
+    assert (after["best"], after["test"]) == (before["best"], report.test.records())
     assert "The test set was first opened" in Path(after["report"]).read_text("utf-8")
 
 

@@ -3,10 +3,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from digitlab import Config, Study
+from digitlab import Config, Study, open_report
 from digitlab.tracking.workspace import Workspace
-from tests.helpers import command
+from tests.helpers import SMALL_STUDY, command
 from tests.stores import mlflow_runs
+
+A4 = 680  # CSS pixels between margins of 15 mm
+RIGHTMOST = """Math.max(...[...document.querySelectorAll("td, th")].map(
+    cell => Math.floor(cell.getBoundingClientRect().left) + cell.scrollWidth))"""
 
 
 def test_the_page_is_rebuilt_from_stored_runs_and_logged(studied):
@@ -31,10 +35,33 @@ def test_the_page_stands_alone_and_fits(width, studied, page):
     assert page.evaluate("[...document.images].filter(x => x.naturalWidth).length") == 8
     assert page.evaluate("document.documentElement.scrollWidth") == width
     table, frame = (page.locator(x).bounding_box()["width"] for x in ("table", ".scroll"))
-    verdict = page.locator("tbody tr:last-child td").nth(2)
-    assert "worse" in verdict.inner_text()
-    assert verdict.evaluate("cell => cell.getBoundingClientRect().right") <= width
-    assert table <= frame or width < 800  # only a narrow screen has to scroll it
+    assert "worse" in page.locator("tbody tr:last-child td").nth(2).inner_text()
+    assert table <= frame
+    assert page.evaluate(RIGHTMOST) <= width
+
+
+def test_every_column_survives_printing(workspace, digits, page):
+    labels = np.char.add("a long class name ", (np.arange(len(digits.train)) % 25).astype(str))
+    vary = {"activation": ["leaky_relu"], "loss": ["binary_cross_entropy"], "hidden": [3, "9x9"]}
+    Study("s", Config(epochs=1), vary, seeds=2).run((digits.train.pixels, labels), workers=1)
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": A4, "height": 1000})
+    page.goto((report := open_report(test=True)).path.as_uri())
+    assert page.evaluate(RIGHTMOST) <= A4
+    shown = set(page.locator("th:visible").all_inner_texts())
+    assert shown >= {*labels, *report.tables["leaderboard"][0]}
+
+
+def test_the_recommended_model_is_the_one_shown_throughout(studied, digits, page):
+    report = SMALL_STUDY.run(digits, name="small", tolerance=10, workers=1)
+    assert (report.ranking.best.label, report.ranking.smallest.label) == ("hidden=80", "hidden=40")
+    page.goto(report.path.as_uri())
+    assert page.inner_text(".answer strong").startswith("40 hidden nodes are enough")
+    assert page.inner_text(".recommended td") == "40"
+    assert "The recommended model: 40 hidden nodes" in page.locator("h2").all_inner_texts()
+    assert page.inner_text("code") == report.ranking.smallest.best_run.id
+    legend = [x.get_text() for x in report.figures["curves"].legends[0].get_texts()]
+    assert legend[0] == "40 hidden nodes (recommended)"
 
 
 def test_names_that_users_chose_stay_text(workspace, digits):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.helpers import ROOT, python
-from tests.stores import children
+from tests.stores import finished
 
 SCRIPT = """
 from digitlab import Config, Study
@@ -32,6 +32,7 @@ def test_a_changed_update_rule_is_never_pooled_and_a_harmless_edit_resumes(works
     study(1)
     edit("- rate * gradient", "- gradient * rate  # the same")
     assert study(2).json["study"] == "s"
+    before = finished("s")
     edit("gradient * rate", "gradient * rate * 0.97")
     assert "computes differently, so this study goes under s-2" in study(3).err
-    assert {run.data.params["seed"] for run in children("s")} == {"1", "2"}
+    assert finished("s") == before

@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 from optuna.distributions import FloatDistribution
-from optuna.pruners import NopPruner
+from optuna.pruners import NopPruner, PatientPruner, PercentilePruner
+from optuna.samplers import QMCSampler, TPESampler
 
 from digitlab import Config, DigitlabError, Study
 from digitlab.search import rules
@@ -37,6 +38,18 @@ def test_identity_follows_the_data_and_the_space_but_not_the_budget(digits):
     assert len({identity, *others}) == 6
 
 
+def test_identity_follows_the_arguments_of_a_pruner_or_sampler(digits):
+    def identities():
+        pruners = [PercentilePruner(10), PercentilePruner(90), PercentilePruner(10, n_min_trials=2)]
+        pruners += [PatientPruner(x, 1) for x in pruners]
+        samplers = TPESampler(), TPESampler(n_startup_trials=3), QMCSampler()
+        changes = [{"pruner": x} for x in pruners] + [{"sampler": x} for x in samplers]
+        return [replace(SMALL_STUDY, **x).identity(digits) for x in changes]
+
+    assert identities() == identities()
+    assert len(set(identities())) == 9
+
+
 def test_identity_never_moves(digits):
     """Else a study of an earlier release would start over under a new name."""
     assert SMALL_STUDY.identity(digits) == "4de0a37103a1458b"
@@ -57,6 +70,7 @@ def test_identity_never_moves(digits):
         ({"prune": NopPruner()}, "as pruner="),
         ({"sampler": NopPruner()}, "give one from optuna.samplers"),
         ({"tune": {"l2": lambda config: 1 / 0}}, "the range of l2 failed"),
+        ({"metric": "auc"}, "choose from accuracy, balanced_accuracy, macro_f1"),
         ({"seeds": 0}, "seeds can't be 0"),
     ],
 )

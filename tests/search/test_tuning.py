@@ -122,7 +122,17 @@ def test_a_small_space_is_tried_once_in_each_group(sampler, mnist):
 )
 def test_a_pruner_stops_only_the_poor_trial(pruner, prunes):
     def is_stopped(accuracy):
-        on_epoch = Pruning(pruner, [([0.9] * 10, 10)] * 8).start(epochs=5)
+        on_epoch = Pruning(pruner, dict.fromkeys(range(8), ([0.9] * 10, 10)), 8).start(epochs=5)
         return any(on_epoch(Epoch(n, 0, 0, 0, 0, 0, accuracy)) for n in range(1, 5))
 
     assert (is_stopped(0.5), is_stopped(0.95)) == (prunes, False)
+
+
+def test_hyperband_keeps_changing_brackets_in_a_long_search():
+    def stopped_at(number):
+        earlier = dict.fromkeys(range(number - 50, number), ([0.9] * 10, 10))
+        on_epoch = Pruning(optuna.pruners.HyperbandPruner(1, 10), earlier, number).start(10)
+        return next((n for n in range(1, 11) if on_epoch(Epoch(n, 0, 0, 0, 0, 0, 0.5))), None)
+
+    for first in 60, 250:
+        assert len({stopped_at(number) for number in range(first, first + 12)}) > 1

@@ -91,7 +91,7 @@ def test_no_tag_can_break_the_listing(value, studied):
 def test_a_study_without_its_files_or_its_design_is_listed_and_mended(studied, digits):
     client, before = Workspace().client, finished("small")
     shutil.rmtree(studied / "mlruns" / "artifacts" / "small")
-    assert command("runs", "--json").json[0]["state"] == "finished"
+    assert command("runs", "--json").json[0]["state"] == "unfinished"
     for key in "digitlab.design", "digitlab.key":
         client.delete_experiment_tag(client.get_experiment_by_name("small").experiment_id, key)
     assert "damaged" in command("runs", "--json").json[0]["state"]

@@ -57,8 +57,10 @@ def test_having_learnt_non_digits_is_worth_one_point(workspace, digits):
     result, runs = train_evaluate(Config(epochs=1), digits), SingleRuns(Workspace(), digits)
 
     def challenge(accuracy, non_digits):
-        config, metrics = Config(non_digits=non_digits), replace(result.metrics, accuracy=accuracy)
-        return register(runs.record(replace(result, config=config, metrics=metrics), "run").id)
+        labels = result.metrics.labels
+        predicted = np.where(np.arange(len(labels)) < accuracy * len(labels), labels, labels ^ 1)
+        made = replace(result, config=Config(non_digits=non_digits), cross_fitted=predicted)
+        return register(runs.record(made, "run").id)
 
     assert challenge(0.98, 0)["champion"]
     assert not challenge(0.965, 0.1)["champion"]

@@ -4,6 +4,8 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 from digitlab.data.dataset import Dataset
@@ -21,8 +23,10 @@ class Order:
 
     config: Config
     behaviour: Behaviour  # what its code must compute
+    metric: str = "accuracy"
     fold: tuple[int, int] | None = None
     pruning: Any = None  # a Pruning; naming the class here would make every worker load Optuna
+    further_seeds: tuple[int, ...] = ()  # of a trial, which only steady its score
 
 
 class Workers(ABC):
@@ -49,6 +53,12 @@ def attempt(order: Order, dataset: Dataset, is_dropped: Callable[[], bool] = boo
             return is_dropped() or bool(prune and prune(epoch))
 
         dataset = replace(dataset, fold=order.fold) if order.fold else dataset
-        return train_evaluate(order.config, dataset, on_epoch=on_epoch)
+        train = partial(train_evaluate, data=dataset, metric=order.metric)
+        result = train(order.config, on_epoch=on_epoch)
+        if not order.further_seeds or result.score is None or result.ending == "pruned":
+            return result
+        configs = (order.config.replace(seed=seed) for seed in order.further_seeds)
+        others = [train(config, on_epoch=lambda epoch: is_dropped()) for config in configs]
+        return replace(result, trial_score=fmean(x.score or 0 for x in (result, *others)))
     except Exception:
         return Failure(order.config, traceback.format_exc())
