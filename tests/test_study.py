@@ -33,7 +33,7 @@ def test_only_repeats_are_ranked_and_open_verdicts_get_further_seeds(studied, di
 
 
 def test_a_clear_verdict_gets_no_further_seeds(workspace, digits):
-    study = Study("s", Config(epochs=12), {"hidden": [1, 100, 200]}, seeds=3)
+    study = Study("s", Config(epochs=12, activation="tanh"), {"hidden": [1, 100, 200]}, seeds=3)
     table = study.run(digits, workers=1).table().set_index("hidden")
     assert table.seeds.to_dict() == {"1": 3, "100": 6, "200": 6}
 

@@ -11,10 +11,11 @@ from benchmarks.commands import STUDY
 from benchmarks.measuring import Rows, new_workspace
 from digitlab import Config, Study, train_evaluate
 from digitlab.analysis.ranking import Ranking
+from digitlab.analysis.records import FEW_IMAGES
 from digitlab.analysis.verdicts import AS_GOOD, Verdict
 from digitlab.data.dataset import Dataset
 
-GRID_SEEDS = range(900, 903)
+FIRST_SEED = 900  # no study uses these
 RATES = 6
 
 
@@ -40,7 +41,7 @@ def fairness(dataset: Dataset, count: int = 5) -> Rows:
             means = {x.config.hidden: 100 * x.accuracy.mean for x in ranking.settings}
             short = [row.max() - means.get(size, 0) for size, row in grid.items()]
             wrong = _contradicted(ranking, {size: row.max() for size, row in grid.items()})
-        # Where seeds scatter widely, the grid's three may all be lucky. This column is paired.
+        # This leaves out the luck of the finalists' own few seeds.
         finalists = [x.config for x in ranking.settings if x.config.hidden in grid]
         paired = table.max(axis=1).mean() - _accuracies(finalists, dataset).mean()
         means_short = f"{np.mean(short):.3f}", f"{paired:.3f}"
@@ -48,8 +49,11 @@ def fairness(dataset: Dataset, count: int = 5) -> Rows:
 
 
 def _accuracies(configs: Iterable[Config], dataset: Dataset) -> np.ndarray:
+    # On few images seeds scatter by points, and the best of six means of three is mostly luck.
+    seeds = range(FIRST_SEED, FIRST_SEED + (30 if len(dataset.validation) < FEW_IMAGES else 3))
+
     def mean(config: Config) -> float:
-        results = (train_evaluate(config.replace(seed=seed), dataset) for seed in GRID_SEEDS)
+        results = (train_evaluate(config.replace(seed=seed), dataset) for seed in seeds)
         return 100 * float(np.mean([result.score or 0 for result in results]))
 
     return np.array(Parallel(os.cpu_count())(delayed(mean)(config) for config in configs))
