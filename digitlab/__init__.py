@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from digitlab.report.report import Report as Report
     from digitlab.report.report import open_report as open_report
     from digitlab.study import Study as Study
-    from digitlab.tracking.comparison import compare as compare
     from digitlab.tracking.loading import load_network as load_network
-    from digitlab.tracking.registration import register as register
-    from digitlab.tracking.rerun import rerun as rerun
     from digitlab.train import train_evaluate as train_evaluate
     from digitlab.training.gradients import check_gradients as check_gradients
-    from digitlab.training.loop import Result as Result
+    from digitlab.training.results import Result as Result
+    from digitlab.workflows.comparison import compare as compare
+    from digitlab.workflows.registration import register as register
+    from digitlab.workflows.rerun import rerun as rerun
 
 # Names load on first use, so that `digitlab --help` waits for no library.
 _HOMES = {
@@ -28,16 +28,16 @@ _HOMES = {
     "DigitlabError": "errors",
     "Network": "model.network",
     "Report": "report.report",
-    "Result": "training.loop",
+    "Result": "training.results",
     "Study": "study",
     "check_gradients": "training.gradients",
-    "compare": "tracking.comparison",
+    "compare": "workflows.comparison",
     "load_data": "data.loading",
     "load_network": "tracking.loading",
     "open_report": "report.report",
     "predict": "prediction.reading",
-    "register": "tracking.registration",
-    "rerun": "tracking.rerun",
+    "register": "workflows.registration",
+    "rerun": "workflows.rerun",
     "train_evaluate": "train",
 }
 __all__ = list(_HOMES)

@@ -5,7 +5,7 @@ from typing import Any
 
 from digitlab.model.config import Config
 from digitlab.training import loop
-from digitlab.training.loop import Epoch, Result
+from digitlab.training.results import Epoch, Result
 
 
 def train_evaluate(
@@ -25,8 +25,8 @@ def train_evaluate(
     `metric` chooses the epoch that is kept.
     """
     if start_from is not None:
-        from digitlab.prediction.finetuning import dataset_for, fitted_to
         from digitlab.tracking.loading import load_network
+        from digitlab.workflows.finetuning import dataset_for, fitted_to
 
         start_from = load_network(start_from)
         config, data = fitted_to(start_from, config), dataset_for(start_from, data)

@@ -7,23 +7,16 @@ from digitlab.analysis.headline import tuned_edges
 from digitlab.analysis.ranking import Ranking
 from digitlab.analysis.records import FEW_IMAGES
 from digitlab.analysis.verdicts import Verdict, confirming_seeds
-from digitlab.analysis.wording import listing, names_of, telling_fields
+from digitlab.analysis.wording import listing, names_of
 
 
 def cautions(ranking: Ranking) -> list[str]:
-    return [text for check in (_incomplete, _rule, _edges, _power) for text in check(ranking)]
+    return [text for check in (_incomplete, _edges, _power) for text in check(ranking)]
 
 
 def _incomplete(ranking: Ranking) -> Iterator[str]:
-    if not ranking.study.finished:
-        yield "The study is unfinished: run its script again to finish it."
-    elif ranking.missing_groups > 0:
-        yield (
-            f"{ranking.missing_groups} of the compared settings are missing, since their runs were "
-            "deleted: restore them, or run the script again."
-        )
-    elif any(len(x.repeats) < ranking.outline.seeds * x.folds for x in ranking.settings):
-        yield "Some finalists lack seeds, whose runs were deleted or failed: run the script again."
+    if any(len(x.repeats) < ranking.outline.seeds * x.folds for x in ranking.settings):
+        yield f"Some finalists lack seeds, whose runs failed: {ranking.study.remedy}."
     yield from ranking.outline.remarks
     if ranking.study.timed_out:
         yield (
@@ -35,15 +28,6 @@ def _incomplete(ranking: Ranking) -> Iterator[str]:
     causes = Counter(run.cause for run in ranking.runs if run.ending == "failed")
     for cause, count in causes.most_common(3):
         yield f"{count} of the runs failed: {cause}"
-
-
-def _rule(ranking: Ranking) -> Iterator[str]:
-    if not ranking.study.is_cross_fitted:
-        yield (
-            "This study is ranked by the rule of digitlab 0.2 and before: each run counts with its "
-            "best epoch, on the images that chose that epoch. That flatters long and noisy "
-            "training. For cross-fitted scores, run its script under another --name."
-        )
 
 
 def _edges(ranking: Ranking) -> Iterator[str]:
@@ -74,7 +58,7 @@ def _power(ranking: Ranking) -> Iterator[str]:
     if close:
         needed = confirming_seeds(outline.tolerance / 100)
         yield (
-            f"With {names_of(close, telling_fields(ranking))} the gap is within "
+            f"With {names_of(close, ranking.outline.telling_fields)} the gap is within "
             f"{outline.tolerance:g} points so far, but a rare bad seed may not have shown. "
             f"To be called equivalent, a setting needs --seeds {needed}."
         )

@@ -14,7 +14,6 @@ from digitlab.analysis.wording import (
     name_of,
     names_of,
     span,
-    telling_fields,
     title,
     warning_clause,
 )
@@ -126,7 +125,11 @@ def _result(ranking: Ranking) -> Iterator[str]:
     if len(tied) == 1:
         yield f"The best result comes with {title(ranking, best)}: {figure(ranking, best)}."
         return
-    names = names_of(tied, telling_fields(ranking)) if ranking.varied else f"{len(tied)} finalists"
+    names = (
+        names_of(tied, ranking.outline.telling_fields)
+        if ranking.varied
+        else f"{len(tied)} finalists"
+    )
     if len(ranking.with_verdict(Verdict.IDENTICAL)) == len(tied) - 1:
         yield f"The scores with {names} are identical: {figure(ranking, best)}."
     else:

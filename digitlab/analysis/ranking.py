@@ -173,16 +173,37 @@ class Ranking:
         self.metric_title = METRICS[study.outline.metric].title
         self.runs = usable((run for run in runs if run.role), details)
         self.trials = [run for run in self.runs if run.phase == "tune"]
-        finalists = self._finalists()
+        repeats = self._repeats()
+        expected = sum(map(len, (study.evidence or {}).values())) * (self.outline.folds or 1)
+        self.lost_runs = expected - sum(map(len, repeats))
+        # No answer comes from a part of the evidence.
+        finalists = self._finalists(repeats) if self.state == "finished" else []
         self.settings = ranked(finalists, study.outline.validation_images)
         self.diverged = [x for x in finalists if x.diverged and not x.runs]
 
     @property
-    def best(self) -> Finalist:
-        if not self.settings:
-            raise DigitlabError(
-                f"study {self.study.name} has no finalist yet: run its script again to finish it"
+    def state(self) -> str:
+        if not self.study.finished:
+            return "unfinished"
+        return "incomplete" if self.lost_runs else "finished"
+
+    @property
+    def problem(self) -> str:
+        """Why the study has no answer, and what mends that; or nothing."""
+        name, remedy = self.study.name, self.study.remedy
+        if not self.study.finished:
+            return f"study {name} is unfinished: if it has stopped, {remedy}"
+        if self.lost_runs:
+            return (
+                f"study {name} is incomplete: {self.lost_runs} of the runs behind its answer "
+                f"were deleted, or lost their files. Restore them, or {remedy}"
             )
+        return "" if self.settings else f"no finalist of study {name} trained to its end"
+
+    @property
+    def best(self) -> Finalist:
+        if self.problem:
+            raise DigitlabError(self.problem)
         return self.settings[0]
 
     @cached_property
@@ -211,16 +232,6 @@ class Ranking:
         return min(as_good, key=lambda x: x.cost)
 
     @cached_property
-    def missing_groups(self) -> int:
-        """How many groups of a finished study have lost all their repeats since."""
-        tried = {label(run.config, self.varied) for run in self.runs if run.ending != "failed"}
-        present = {label(x.config, self.varied) for x in self.settings + self.diverged}
-        present |= self.lost_groups | {
-            label(run.config, self.varied) for run in self.runs if run.ending == "failed"
-        }
-        return max(self.outline.groups, len(tried)) - len(present) if self.study.finished else 0
-
-    @cached_property
     def lost_groups(self) -> set[str]:
         """The groups that have no finalist because every tuning trial diverged."""
         sound = {label(run.config, self.varied) for run in self.runs if run.ending != "diverged"}
@@ -241,18 +252,17 @@ class Ranking:
         space = self.outline.tuned | (run.role.space if run.role else {})
         return {name: Range.from_json(text) for name, text in space.items()}
 
-    def _finalists(self) -> list[Finalist]:
-        groups: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    def _repeats(self) -> list[list[Run]]:
+        """Of each finalist, the runs that the answer rests on and that are still there."""
+        evidence, found = self.study.evidence or {}, defaultdict(list)
         for run in self.runs:
             if run.phase == "repeat" and run.ending != "failed":
-                groups[label(run.config, self.varied)][setting_id(run.config)].append(run)
-        # More trials can replace a finalist. Format 1 did not note that: its best trial won.
-        scores = {setting_id(run.config): run.score or 0 for run in self.trials}
-        former, count = self.study.former_finalists, self.outline.finalists
-        names = self.varied + (self.tuned if count > 1 or not self.varied else []) or ["hidden"]
+                key = setting_id(run.config)
+                if run.config.seed in evidence.get(key, ()):
+                    found[key].append(run)
+        return list(found.values())
+
+    def _finalists(self, repeats: list[list[Run]]) -> list[Finalist]:
         common = self.details, self.outline.folds or 1, self.outline.metric
-        return [
-            Finalist(label(runs[key][0].config, names), runs[key], *common)
-            for runs in groups.values()
-            for key in sorted(runs.keys() - former, key=lambda x: (-scores.get(x, 0), x))[:count]
-        ]
+        names = self.outline.telling_fields
+        return [Finalist(label(runs[0].config, names), runs, *common) for runs in repeats]

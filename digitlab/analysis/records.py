@@ -16,6 +16,9 @@ FEW_IMAGES = 2_000  # with fewer validation images, more seeds and folds are wor
 FINE_TUNED_NOTE = "This run fine-tuned a model: to repeat it, give that as --start-from."
 
 
+Evidence = dict[str, list[int]]  # what an answer rests on: each finalist's id, and its seeds
+
+
 @dataclass(frozen=True)
 class Range:
     """The values that a tuned setting may take: an Optuna distribution, without Optuna."""
@@ -106,8 +109,10 @@ class Run:
     is_fine_tuned: bool = False
     warning: str = ""  # what its figures hide
     metric: str = "accuracy"  # what chose its epoch
-    cross_fitted: dict[str, float] = field(default_factory=dict)  # each metric; none in format 2
+    cross_fitted: dict[str, float] = field(default_factory=dict)  # by metric
     trial_score: float | None = None  # the mean over several seeds, in a search on few images
+    refit_of: str | None = None  # the run whose setting it trained on all images
+    stands_for: dict[str, str] = field(default_factory=dict)  # a refit's validation scores, as tags
 
     @property
     def test_accuracy(self) -> float | None:
@@ -115,7 +120,7 @@ class Run:
 
     @property
     def score_so_far(self) -> float | None:
-        """Its metric on the validation images, cross-fitted if that was stored."""
+        """Its metric on the validation images: cross-fitted, unless its study is older."""
         if self.trial_score is not None:
             return self.trial_score
         return self.cross_fitted.get(self.metric, self.validation_accuracy)
@@ -146,7 +151,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Outline:
-    """What a report must know of a study's design. Defaults stand for what format 1 lacks."""
+    """What a report must know of a study's design. A stored one may lack later fields."""
 
     question: str
     varied: list[str]
@@ -165,6 +170,12 @@ class Outline:
     metric: str = "accuracy"
     trial_seeds: int = 1  # that a tuning trial's score is the mean of
 
+    @property
+    def telling_fields(self) -> list[str]:
+        """The settings that tell its finalists apart."""
+        is_searched = self.finalists > 1 or not self.varied
+        return ([*self.varied, *self.tuned] if is_searched else self.varied) or ["hidden"]
+
 
 @dataclass(frozen=True)
 class StoredStudy:
@@ -173,11 +184,16 @@ class StoredStudy:
     key: str  # tells it from a namesake in another workspace
     outline: Outline
     finished: bool
-    former_finalists: frozenset[str] = frozenset()  # setting ids, replaced after more trials
+    evidence: Evidence | None = None  # from when it last finished
     behaviour: list[list[float]] | None = None  # what its code computed on a small probe
     timed_out: bool = False  # tuning was cut short
     test_opened: str | None = None  # the date on which a report first showed test accuracy
     is_cross_fitted: bool = True  # else its runs count with their best epoch's accuracy
+    command: str = ""  # that last started it, if it was a script
+
+    @property
+    def remedy(self) -> str:
+        return f"run {self.command or 'its script, or its call of Study.run,'} again"
 
 
 @dataclass(frozen=True, eq=False)

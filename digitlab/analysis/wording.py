@@ -176,9 +176,4 @@ def verdict(ranking: Ranking, finalist: Finalist) -> str:
 
 def title(ranking: Ranking, finalist: Finalist) -> str:
     """A finalist in words, by the fields that tell it from the others."""
-    return name_of(finalist, telling_fields(ranking))
-
-
-def telling_fields(ranking: Ranking) -> list[str]:
-    is_searched = ranking.outline.finalists > 1 or not ranking.varied
-    return (ranking.varied + ranking.tuned if is_searched else ranking.varied) or ["hidden"]
+    return name_of(finalist, ranking.outline.telling_fields)

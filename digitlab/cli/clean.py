@@ -22,16 +22,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.tracking.cleaning import find_spares, remove
-    from digitlab.tracking.studies import study_lock
+    from digitlab.tracking.cleaning import find_trial_models, remove, unregistered
+    from digitlab.tracking.running import study_lock
     from digitlab.tracking.workspace import Workspace
 
-    if not (workspace := Workspace.if_any()) or not (spares := find_spares(workspace)):
+    workspace = Workspace.if_any()
+    found = find_trial_models(workspace) if workspace else []
+    models = [x for x in found if x.is_ours]
+    if len(models) < len(found):
+        print(
+            f"{len(found) - len(models)} models are left alone: a link leads to them, and another "
+            "workspace may own them."
+        )
+    if not workspace or not models:
         return print("There is nothing to remove.")
-    sizes = {spare.model_id: spare.size() / 1e6 for spare in spares}
+    sizes = {x.model_id: x.size() / 1e6 for x in models}
     by_study = defaultdict(list)
-    for spare in spares:
-        by_study[spare.study.name, spare.study.id].append(sizes[spare.model_id])
+    for model in models:
+        by_study[model.study.name, model.study.id].append(sizes[model.model_id])
     print("These models are neither finalists nor registered:")
     rows = [(name, len(x), f"{sum(x):.1f}") for (name, _), x in by_study.items()]
     print_table(["study", "models", "MB"], rows)
@@ -41,10 +49,10 @@ def run(args: argparse.Namespace) -> None:
         locks.enter_context(workspace.lock("registry"))
         for study in by_study:
             locks.enter_context(study_lock(workspace, *study))
-        # One may have been registered while the question stood.
-        spares = [spare for spare in find_spares(workspace) if spare.model_id in sizes]
-        remove(workspace, spares)
-    return print(f"Removed {len(spares)} models, {sum(sizes[x.model_id] for x in spares):.1f} MB.")
+        models = unregistered(workspace, models)  # one may have been, while the question stood
+        for model in models:
+            remove(workspace, model)
+    return print(f"Removed {len(models)} models, {sum(sizes[x.model_id] for x in models):.1f} MB.")
 
 
 def _confirmed() -> bool:

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.tracking.comparison import compare
+    from digitlab.workflows.comparison import compare
 
     comparison = compare(args.a, args.b, metric=args.metric)
     return print_json(asdict(comparison)) if args.json else print(comparison)

@@ -39,8 +39,8 @@ def serve(app: Any, listener: socket.socket, view: str, browse: bool, folder: Pa
 
     from digitlab.cli.access import Guard
 
-    guard = Guard(app, port := listener.getsockname()[1])
-    address = f"http://{LOOPBACK}:{port}/?token={guard.token}{view}"
+    guard = Guard(app)
+    address = f"http://{LOOPBACK}:{listener.getsockname()[1]}/{guard.token}/{view}"
     print(f"Open {address}", flush=True)
     config = uvicorn.Config(guard, log_level="error", timeout_graceful_shutdown=2)
     with _opened(address, folder) if browse else nullcontext():

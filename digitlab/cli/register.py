@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.tracking.registration import register
+    from digitlab.workflows.registration import register
 
     flags = {name: getattr(args, name) for name in ("smallest", "refit", "force")}
     data = dataset_from(args) if args.data else None

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.tracking.rerun import rerun
+    from digitlab.workflows.rerun import rerun
 
     say(f"Training run {args.run_id} again.")
     result = rerun(args.run_id, data=dataset_from(args) if args.data else None)

@@ -7,6 +7,7 @@ example:
 
 import argparse
 import sys
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from digitlab.cli.shell import add_json_option, print_json, print_table, say
@@ -25,10 +26,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from digitlab.analysis.records import label
     from digitlab.analysis.wording import as_table, leaderboard, summary
-    from digitlab.tracking.runs import load_ranking
     from digitlab.tracking.single import RECIPES, SINGLE_RUNS, single_runs
-    from digitlab.tracking.studies import find_study
+    from digitlab.tracking.studies import find_study, load_ranking
     from digitlab.tracking.workspace import Workspace
 
     if args.study is None:
@@ -39,9 +40,20 @@ def run(args: argparse.Namespace) -> None:
         records = [_single(run) for run in singles]
     else:
         ranking = load_ranking(workspace, find_study(workspace, args.study))
-        if not (args.csv or args.json):
+        if ranking.state != "finished":  # no order and no verdicts, only what there is
+            say(f"No ranking: {ranking.problem}.")
+            names = ranking.outline.telling_fields
+            counts = Counter(label(x.config, names) for x in ranking.runs if x.phase == "repeat")
+            records = [
+                {"setting": name, "runs": count, "verdict": ranking.state}
+                for name, count in sorted(counts.items())
+            ]
+            if not records and not args.json:
+                return None
+        elif args.csv or args.json:
+            records = [summary(ranking, x) for x in ranking.settings + ranking.diverged]
+        else:
             return print_table(*leaderboard(ranking))
-        records = [summary(ranking, x) for x in ranking.settings + ranking.diverged]
 
     if args.json:
         return print_json(records)
@@ -58,10 +70,12 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _studies(workspace: "Workspace") -> list[dict[str, Any]]:
-    from digitlab.tracking.runs import load_ranking
+    from digitlab.tracking.running import note_stopped
+    from digitlab.tracking.runs import find_runs
     from digitlab.tracking.single import other_experiments
-    from digitlab.tracking.studies import list_studies
+    from digitlab.tracking.studies import list_studies, load_ranking
 
+    note_stopped(workspace)
     rows: list[tuple[Any, ...]] = []
     for study in list_studies(workspace):
         ranking = load_ranking(workspace, study)
@@ -69,9 +83,12 @@ def _studies(workspace: "Workspace") -> list[dict[str, Any]]:
         if ranking.settings:
             x = ranking.best
             best = x.label, x.accuracy.mean, x.metric, x.score.mean, x.warning
-        state = "finished" if study.finished and not ranking.missing_groups else "unfinished"
-        rows.append((study.name, study.outline.data, len(ranking.runs), state, *best))
-    for name, runs in other_experiments(workspace).items():
+        if ranking.problem:
+            say(f"Note: {ranking.problem}.")
+        rows.append((study.name, study.outline.data, len(ranking.runs), ranking.state, *best))
+    for name, experiment_id in reversed(other_experiments(workspace).items()):
+        if not (runs := find_runs(workspace, experiment_id)):
+            continue
         data = ", ".join(sorted({run.origin.data for run in runs}))
         state = "damaged: run its script" if any(run.role for run in runs) else "single runs"
         rows.append((name, data, len(runs), state, "", None, "", None, ""))

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from digitlab.data.dataset import Dataset
     from digitlab.model.metrics import Metrics
     from digitlab.model.network import Network
-    from digitlab.training.loop import Epoch, Result
+    from digitlab.training.results import Epoch, Result
 
 FEW_IMAGES = 50
 FIGURES = "train_seconds", "validation_accuracy", "test_accuracy", "best_epoch", "ending"
@@ -83,7 +83,7 @@ def run(args: argparse.Namespace) -> None:
         _show_result(result, overlap, changes)
     registration = None
     if args.register:
-        from digitlab.tracking.registration import register
+        from digitlab.workflows.registration import register
 
         registration = register(stored.id, data=dataset)
     if not args.json:
@@ -100,8 +100,8 @@ def _what_to_train(args: argparse.Namespace) -> tuple[Config, "Dataset", "Networ
     if not args.start_from:
         return (recipe or Config()).replace(**given), dataset_from(args), None
 
-    from digitlab.prediction.finetuning import dataset_for, fitted_to, gentle, is_picture_folder
     from digitlab.tracking.loading import load_network
+    from digitlab.workflows.finetuning import dataset_for, fitted_to, gentle, is_picture_folder
 
     start = load_network(args.start_from)
     config = fitted_to(start, (recipe or gentle(start)).replace(**given))
@@ -114,10 +114,10 @@ def _before_and_after(
     args: argparse.Namespace, result: "Result", dataset: "Dataset"
 ) -> list[dict[str, Any]]:
     """A fine-tuned model beside its start, on held-out images of the new and the original data."""
-    from digitlab.prediction.finetuning import is_picture_folder
     from digitlab.tracking.loading import run_of
     from digitlab.tracking.origin import reload_data
     from digitlab.tracking.workspace import Workspace
+    from digitlab.workflows.finetuning import is_picture_folder
 
     assert result.start_from
     new = dataset.with_classes(result.network.classes)
@@ -126,7 +126,7 @@ def _before_and_after(
         parts[f"{new.name}, test"] = new.test
     with suppress(DigitlabError):  # a bare file does not say what it learnt from
         origin = run_of(args.start_from)
-        old = reload_data(Workspace(), origin.origin).with_classes(new.classes)
+        old = reload_data(Workspace(), origin).with_classes(new.classes)
         part = "validation" if origin.config.hold_out else "among its training images"
         parts.setdefault(f"{old.name}, {part}", old.validation)
     networks = {"before": result.start_from, "after": result.network}

@@ -4,8 +4,8 @@ The mean image of each class is compared with MNIST's, and a test part's with th
 """
 
 import itertools
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -37,8 +37,28 @@ SHIFTS: dict[str, Change] = {
     "adding 1 to each label": lambda y: y + 1,
 }
 Means = dict[int | str, np.ndarray]
-Correction = tuple[str, str]  # a turn and a shift
+Reading = tuple[str, str]  # a turn and a shift
 NONE = "", ""
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What was done to one part of a dataset. Runs store these, so the keys above must stay."""
+
+    clip: Sequence[float] | None = None  # the lowest and highest pixel
+    turn: str = ""
+    shift: str = ""
+    invert: float | None = None  # each pixel is taken from this
+
+    def __call__(self, images: Images) -> Images:
+        pixels = images.pixels
+        if self.clip:
+            pixels = compact(pixels.clip(*np.array(self.clip, pixels.dtype)))
+        pixels = np.ascontiguousarray(TURNS[self.turn](pixels))
+        if self.invert is not None:
+            pixels = compact(self.invert - pixels)
+        labels = None if images.labels is None else SHIFTS[self.shift](images.labels)
+        return replace(images, pixels=pixels, labels=labels)
 
 
 def transposed_if_asked(images: Images, options: Options) -> Images:
@@ -46,21 +66,23 @@ def transposed_if_asked(images: Images, options: Options) -> Images:
     is_emnist = Path(images.origin).name.lower().startswith("emnist-")
     if not (is_emnist if options.transpose is None else options.transpose):
         return images
-    return replace(_apply(images, (TRANSPOSE, "")), layout=f"{images.layout}; transposed")
+    return replace(Correction(turn=TRANSPOSE)(images), layout=f"{images.layout}; transposed")
 
 
-def clipped(images: Images, options: Options) -> Images:
+def clipping(images: Images, options: Options) -> Correction:
     pixels, rows = without_strays(images.pixels)
     if len(rows):
         options.remarks.append(
             f"{Path(images.origin).name}: pixels far outside {pixels.min():g} to {pixels.max():g} "
             f"are clipped, in {len(rows):,} of the images. The first is image {rows[0] + 1}."
         )
-    return replace(images, pixels=compact(pixels)) if len(rows) else images
+    return Correction((float(pixels.min()), float(pixels.max())) if len(rows) else None)
 
 
-def corrected(parts: list[Images], mnist: Callable[[], Images], options: Options) -> list[Images]:
-    """Make the first part agree with MNIST, where it surely is digits, and the rest with it."""
+def find_corrections(
+    parts: list[Images], clips: list[Correction], mnist: Callable[[], Images], options: Options
+) -> tuple[Correction, ...]:
+    """What makes the first part agree with MNIST, if it surely is digits, and the rest with it."""
 
     def allowed(images: Images, model: str, how: str, is_turn: bool = False) -> bool:
         name = Path(images.origin).name
@@ -72,7 +94,7 @@ def corrected(parts: list[Images], mnist: Callable[[], Images], options: Options
         )
         return not is_kept
 
-    def choose(images: Images, reference: Images, model: str, usual: Correction) -> Correction:
+    def choose(images: Images, reference: Images, model: str, usual: Reading) -> Reading:
         turn, shift = _best(class_means(images), class_means(reference), usual)
         turning = f"turning the images upright by {turn}"
         return (
@@ -81,14 +103,16 @@ def corrected(parts: list[Images], mnist: Callable[[], Images], options: Options
         )
 
     may_be_digits = set(np.unique(np.asarray(parts[0].labels)).tolist()) <= set(range(11))
-    usual = choose(parts[0], mnist(), "MNIST", NONE) if may_be_digits else NONE
-    done = [first := _apply(parts[0], usual)]
-    for part in parts[1:]:
-        part = _apply(part, choose(part, first, "the training part", usual))
-        if _is_inverted(part, first) and allowed(part, "the training part", "inverting the ink"):
-            part = replace(part, pixels=compact(sum(pixel_range(first.pixels)) - part.pixels))
-        done.append(part)
-    return done
+    usual = choose(clips[0](parts[0]), mnist(), "MNIST", NONE) if may_be_digits else NONE
+    found = [Correction(clips[0].clip, *usual)]
+    first = found[0](parts[0])
+    for part, clip in zip(parts[1:], clips[1:], strict=True):
+        correction = Correction(clip.clip, *choose(clip(part), first, "the training part", usual))
+        is_inverted = _is_inverted(correction(part), first)
+        if is_inverted and allowed(part, "the training part", "inverting the ink"):
+            correction = replace(correction, invert=sum(pixel_range(first.pixels)))
+        found.append(correction)
+    return tuple(found)
 
 
 def class_means(images: Images) -> Means:
@@ -114,7 +138,7 @@ def _grid(inked: np.ndarray) -> np.ndarray:
     return (start[:, None] + steps * (stop - start)[:, None]).astype(int)
 
 
-def _best(means: Means, reference: Means, usual: Correction) -> Correction:
+def _best(means: Means, reference: Means, usual: Reading) -> Reading:
     """The correction that is decisively better than the usual one, or else the usual one."""
     labels, images = np.array(list(means)), np.array(list(means.values()))
     shifted = {"": labels}
@@ -135,12 +159,6 @@ def _best(means: Means, reference: Means, usual: Correction) -> Correction:
     needed = min(DECISIVE * (9 / max(min(len(labels), 10) - 1, 1)) ** 0.5, 0.7)
     is_decisive = scores.get(best, 0) > max(needed, scores.get(usual, 0) + MARGIN * changed)
     return best if is_decisive else usual
-
-
-def _apply(images: Images, correction: Correction) -> Images:
-    labels = None if images.labels is None else SHIFTS[correction[1]](images.labels)
-    pixels = np.ascontiguousarray(TURNS[correction[0]](images.pixels))
-    return replace(images, pixels=pixels, labels=labels)
 
 
 def _is_inverted(part: Images, first: Images) -> bool:

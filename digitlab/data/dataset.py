@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from digitlab.data.corrections import Correction
 from digitlab.errors import DigitlabError
 
 MAX_VALIDATION = 10_000
-REVISION = 2  # of the rules for reading; stored runs keep theirs
 SPLIT_SEED = 0  # the split never moves with a run's seed
 
 
@@ -46,9 +46,9 @@ class Split:
             originals[row] = first.setdefault(raw[row].tobytes(), row)
         return originals
 
-    def held_out(self, one_in: int, most: float = math.inf, by_row: bool = False) -> np.ndarray:
-        """The rows of a share of each class. Copies of an image stay together, unless `by_row`."""
-        originals = np.arange(len(self)) if by_row else self.originals
+    def held_out(self, one_in: int, most: float = math.inf) -> np.ndarray:
+        """The rows of a share of each class. Copies of an image stay together."""
+        originals = self.originals
         distinct = np.flatnonzero(originals == np.arange(len(self)))
         count = int(max(min(len(distinct) // one_in, most), 1))
         picked = distinct[stratified_rows(self.labels[distinct], count)]
@@ -70,7 +70,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Source:
-    """What `reload` needs to read a dataset again."""
+    """What it takes to read a dataset again."""
 
     data: str  # a bundled name or an absolute path
     test_data: str | None = None
@@ -78,7 +78,21 @@ class Source:
     image_shape: tuple[int, int] | None = None
     transpose: bool | None = None
     as_is: bool = False
-    revision: int = REVISION
+    # What the first reading found. Later ones take it as given, so that the rules may change.
+    corrections: tuple[Correction, ...] | None = None  # for each part, the test part last
+    pixel_range: tuple[float, float] | None = None
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        given: dict[str, Any] = {
+            k: tuple(x) if isinstance(x, list) else x for k, x in fields.items()
+        }
+        if given.get("corrections"):
+            given["corrections"] = tuple(Correction(**x) for x in given["corrections"])
+        try:
+            return cls(**given)
+        except TypeError:
+            raise DigitlabError("a newer digitlab read this data: upgrade to read it so") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,14 +110,16 @@ class Dataset:
     training_limit: int | None = None  # learn from no more images than this
     fold: tuple[int, int] | None = None  # validate on this fold: its index from 0, and how many
     remarks: tuple[str, ...] = ()  # the notes that a user must see: corrections and omissions
+    # Of all images that were read, the rows that became `test`; None if the files had that part.
+    sealed_rows: np.ndarray | None = field(default=None, repr=False)
+    held_out: np.ndarray | None = field(default=None, repr=False)  # given validation rows
 
     @cached_property
     def validation_rows(self) -> np.ndarray:
         """A sixth of each class of `train`, and at most 10,000 images; or else `fold`."""
         if self.fold:
             return self.train.fold(*self.fold)
-        by_row = self.source is not None and self.source.revision == 1
-        return self.train.held_out(6, MAX_VALIDATION, by_row)
+        return self.train.held_out(6, MAX_VALIDATION) if self.held_out is None else self.held_out
 
     @cached_property
     def validation(self) -> Split:
@@ -130,8 +146,10 @@ class Dataset:
         places = np.array([names.index(str(name)) for name in self.classes])
         train, test = (x and Split(x.pixels, places[x.labels]) for x in (self.train, self.test))
         assert train
-        relabelled = replace(self, classes=classes, train=train, test=test)
-        vars(relabelled)["validation_rows"] = self.validation_rows  # labels break ties in a split
+        # Labels break ties in a split, so the one that stands is passed on.
+        held_out = replace(self, fold=None).validation_rows
+        relabelled = replace(self, classes=classes, train=train, test=test, held_out=held_out)
+        vars(relabelled)["validation_rows"] = self.validation_rows
         return relabelled
 
     def sealed(self) -> Self:

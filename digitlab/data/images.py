@@ -1,6 +1,7 @@
 """Images as a file holds them, before they become a dataset."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from digitlab.data.labels import as_classes
 from digitlab.errors import DigitlabError
 
+NARROW = 16  # a table of fewer columns holds no images
 MAX_IMAGES = 3_000_000
 MAX_BYTES = 4 * 10**9  # of one file, unpacked
 
@@ -25,7 +27,8 @@ class Options:
     image_shape: tuple[int, int] | None = None
     transpose: bool | None = None
     as_is: bool = False  # correct nothing
-    first_revision: bool = False  # read as version 0.1 did, for the runs that it stored
+    narrowest: int = NARROW
+    as_classes: Callable[[np.ndarray, Callable[[Any], str]], np.ndarray] = as_classes
     remarks: list[str] = field(default_factory=list)  # collects what the user must be told
 
     def leave_out(self, names: list[str], why: str) -> None:
@@ -76,7 +79,7 @@ def checked_images(
     if pixels.dtype.kind == "f" and not (finite := np.isfinite(pixels).all(axis=(1, 2))).all():
         raise DigitlabError(f"{place(finite.argmin())}: a pixel is NaN, infinite or missing")
     if labels is not None:
-        labels = as_classes(labels, place, options.first_revision)
+        labels = options.as_classes(labels, place)
     return Images(str(origin), pixels, labels, layout)
 
 

@@ -25,13 +25,13 @@ def as_numbers(cells: np.ndarray) -> np.ndarray:
         return np.strings.strip(cells.astype(str))
 
 
-def as_classes(cells: np.ndarray, place: Callable[[Any], str], unchecked: bool) -> np.ndarray:
+def as_classes(cells: np.ndarray, place: Callable[[Any], str]) -> np.ndarray:
     """Labels as int64 or text. What stands for a missing label is refused, with its `place`."""
     if cells.dtype.kind == "S":
         cells = np.strings.decode(cells, "utf-8")
-    labels = as_numbers(cells) if unchecked or cells.dtype.kind in "buif" else _spelled_once(cells)
+    labels = as_numbers(cells) if cells.dtype.kind in "buif" else _spelled_once(cells)
     if labels.dtype.kind == "U":
-        bad = _missing_names(labels) & (not unchecked)
+        bad = _missing_names(labels)
     else:
         bad = ~((labels >= 0) & (labels < 2**53) & (labels == np.floor(labels)))
         bad &= not (bad.any() and set(labels) == {-1, 1})

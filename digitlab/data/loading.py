@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -11,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from digitlab.data import readers
-from digitlab.data.corrections import clipped, corrected, transposed_if_asked
-from digitlab.data.dataset import REVISION, Dataset, Source, Split
+from digitlab.data.corrections import Correction, clipping, find_corrections, transposed_if_asked
+from digitlab.data.dataset import Dataset, Source, Split
 from digitlab.data.images import DataWarning, Images, Options, Parts, size_of
 from digitlab.data.names import dataset_name
 from digitlab.data.readers.folders import HOW_TO_LABEL
@@ -45,22 +46,16 @@ def load_data(
     if isinstance(data, Dataset):
         return data
     column = None if label_column is None else str(label_column)
+    image_shape = image_shape and (image_shape[0], image_shape[1])
     source = Source(_address(data), _address(test_data), column, image_shape, transpose, as_is)
-    dataset = _load(source)
+    dataset = load(source)
     for remark in dataset.remarks:
         warnings.warn(remark, DataWarning, stacklevel=2)
     return replace(dataset, name=re.sub(r"[^\w.-]+", "-", name or dataset.name)[:100])
 
 
-def reload(source: dict[str, Any]) -> Dataset:
-    """Read a stored `Source` again, exactly as it was read then."""
-    if (revision := source.get("revision", 1)) > REVISION:
-        raise DigitlabError("a newer digitlab read this data: upgrade to read it the same way")
-    return _load(replace(Source(**source), revision=revision))
-
-
-def read_parts(data: Any, options: Options) -> Parts:
-    """The images of each role, before any correction."""
+def read_parts(data: Any, options: Options, by_column: bool = True) -> Parts:
+    """The images of each role, before any correction. A table's column may give the roles."""
     if isinstance(data, str) and data == "digits":
         parts = {"": _arrays("digits", _digits(), "scikit-learn's", options)}
     elif isinstance(data, str | Path):
@@ -73,36 +68,49 @@ def read_parts(data: Any, options: Options) -> Parts:
     else:
         parts = {"": _arrays("the arrays", data, "from Python", options)}
     first, *others = parts.values()
-    if not others and first.roles is not None and first.labels is not None:
+    if by_column and not others and first.roles is not None and first.labels is not None:
         rows = {"train": first.roles != "test", "test": first.roles == "test"}
         own = {role: (first.pixels[x], first.labels[x]) for role, x in rows.items() if x.any()}
         parts = {role: Images(first.origin, *own[role], first.layout) for role in own}
     return {role: transposed_if_asked(images, options) for role, images in parts.items()}
 
 
-def _load(source: Source) -> Dataset:
+def load(source: Source, sealed_rows: np.ndarray | None = None) -> Dataset:
     """Here `source.data` and `source.test_data` may also be arrays."""
-    source = replace(source, image_shape=source.image_shape and tuple(source.image_shape))  # type: ignore[arg-type]
-    in_files = isinstance(source.data, str) and isinstance(source.test_data, str | None)
-    old = source.revision == 1
     # A caller goes on using their arrays, so a network must learn them as they are.
-    as_is = source.as_is or not in_files
-    options = Options(source.label_column, source.image_shape, source.transpose, as_is, old)
-    parts, has_test = _labelled_parts(source, options)
-    if not old and not (_is_bundled(source.data) and source.test_data is None):
-        parts = parts if source.as_is else [clipped(x, options) for x in parts]
-        parts = corrected(parts, _mnist_digits, options)
+    as_is = source.as_is or not _is_in_files(source)
+    options = Options(source.label_column, source.image_shape, source.transpose, as_is)
+    parts, has_test = labelled_parts(source, options)
+    if source.corrections is None and _is_bundled(source.data) and source.test_data is None:
+        source = replace(source, corrections=())
+    elif source.corrections is None:
+        clips = [Correction() if source.as_is else clipping(x, options) for x in parts]
+        source = replace(source, corrections=find_corrections(parts, clips, _mnist_digits, options))
+    return assemble(source, parts, has_test, options, sealed_rows)
+
+
+def assemble(
+    source: Source,
+    parts: list[Images],
+    has_test: bool,
+    options: Options,
+    sealed_rows: np.ndarray | None,
+) -> Dataset:
+    """Correct and join the parts, and seal off a test part where there is none."""
+    corrections = [*(source.corrections or ()), *[Correction()] * len(parts)]
+    parts = [correct(part) for part, correct in zip(parts, corrections, strict=False)]
     learnt, test = (parts[:-1], parts[-1]) if has_test else (parts, None)
     notes = [f"{Path(x.origin).name}{', for testing' * (x is test)}: {x.layout}" for x in parts]
 
     classes = _classes(learnt, test, options)
     train = _join(learnt, classes)
-    scale = _scale(train, learnt[0], test, old)
+    scale = source.pixel_range or _scale(train, learnt[0], test)
     if test:
-        sealed = _join([test], classes)
+        sealed, sealed_rows = _join([test], classes), None
     else:
-        rows = train.held_out(TEST_SHARE, by_row=old)
-        train, sealed = train[np.delete(np.arange(len(train)), rows)], train[rows]
+        if sealed_rows is None or sealed_rows.max() >= len(train):  # the files have changed
+            sealed_rows = train.held_out(TEST_SHARE)
+        train, sealed = train[np.delete(np.arange(len(train)), sealed_rows)], train[sealed_rows]
         notes.append("a seventh of each class is sealed off for testing")
     name = source.data if isinstance(source.data, str) else "arrays"
     remarks = tuple(dict.fromkeys(options.remarks))
@@ -113,20 +121,23 @@ def _load(source: Source) -> Dataset:
         tuple(classes.tolist()),
         train,
         sealed,
-        source if in_files else None,
+        replace(source, pixel_range=scale) if _is_in_files(source) else None,
         (*notes, *remarks),
         remarks=remarks,
+        sealed_rows=sealed_rows,
     )
 
 
-def _labelled_parts(source: Source, options: Options) -> tuple[list[Images], bool]:
+def labelled_parts(
+    source: Source, options: Options, read: Callable[[Any, Options], Parts] = read_parts
+) -> tuple[list[Images], bool]:
     """The parts to learn from, then the test part if there is one."""
-    parts = read_parts(source.data, options)
+    parts = read(source.data, options)
     test = parts.pop("test", None) if len(parts) > 1 else None
     if source.test_data is not None:
         if test:
             options.leave_out([f"the test part ({Path(test.origin).name})"], "for --test-data")
-        given = read_parts(source.test_data, options)
+        given = read(source.test_data, options)
         test = given.pop("test" if "test" in given else next(iter(given)))
         options.leave_out([f"the {x or 'main'} part" for x in given], "of --test-data")
     elif test and test.labels is None:
@@ -192,11 +203,11 @@ def _join(parts: list[Images], classes: np.ndarray) -> Split:
     return Split(pixels.reshape(len(pixels), -1), np.searchsorted(classes, labels).astype(np.int64))
 
 
-def _scale(train: Split, first: Images, test: Images | None, old: bool) -> tuple[float, float]:
+def _scale(train: Split, first: Images, test: Images | None) -> tuple[float, float]:
     low, high = pixel_range(train.pixels)
     if low == high:
         raise DigitlabError(f"{first.origin}: every pixel is {low:g}, so there is nothing to learn")
-    standardised = not old and is_standardised(train.pixels)
+    standardised = is_standardised(train.pixels)
     if test:
         least, most = float(test.pixels.min()), float(test.pixels.max())
         alike = standardised or 0.4 < (most - min(least, low)) / (high - low) < 1.6
@@ -206,6 +217,10 @@ def _scale(train: Split, first: Images, test: Images | None, old: bool) -> tuple
                 f"{low:g} to {high:g}: scale them alike"
             )
     return STANDARDISED_RANGE if standardised else (low, high)
+
+
+def _is_in_files(source: Source) -> bool:
+    return isinstance(source.data, str) and isinstance(source.test_data, str | None)
 
 
 def _is_bundled(data: Any) -> bool:

@@ -64,13 +64,12 @@ def as_shown(picture: Image.Image, depths: tuple[int, ...] = DEPTHS) -> Image.Im
 
 
 def grey_pages(
-    source: Source, name: str, shape: tuple[int, int] | None, first_revision: bool
+    source: Source, name: str, shape: tuple[int, int] | None, depths: tuple[int, ...] = DEPTHS
 ) -> list[np.ndarray]:
     """The pixels of each page, resized to `shape` if there is one."""
-    depths = (1, 255, 65535) if first_revision else DEPTHS
     pages = [x.convert("L") for x in open_pages(source, name, shape and max(shape) * 4, depths)]
     resized = (x.resize(shape[::-1], Image.Resampling.LANCZOS) if shape else x for x in pages)
-    return [np.asarray(x) for x in resized][: 1 if first_revision else None]
+    return [np.asarray(x) for x in resized]
 
 
 def _upright(picture: Image.Image) -> Image.Image:

@@ -92,7 +92,7 @@ class Network:
         return np.savez(target, about=json.dumps(about), **arrays)
 
     @classmethod
-    def load(cls, path: str | Path) -> "Network":
+    def load(cls, path: str | Path | IO[bytes]) -> "Network":
         with np.load(path) as stored:
             about = json.loads(stored["about"].item(), object_hook=_with_tuples)
             if (version := about["format"]) > FORMAT_VERSION:

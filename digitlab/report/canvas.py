@@ -73,6 +73,11 @@ def save(figure: Figure, path: Path) -> None:
     # `--preview *.png` would name one of the user's own pictures.
     if path.exists() and SIGNATURE.encode() not in path.read_bytes()[:200]:
         raise DigitlabError(f"{path} exists and is no earlier preview: choose another name")
-    with styled(), atomic_write(path) as file:
-        # `savefig` would draw it twice.
-        FigureCanvasAgg(figure).print_png(file, metadata={"Software": SIGNATURE})
+    with atomic_write(path) as file:
+        file.write(as_png(figure))
+
+
+def as_png(figure: Figure) -> bytes:
+    with styled():  # `savefig` would draw it twice
+        FigureCanvasAgg(figure).print_png(file := io.BytesIO(), metadata={"Software": SIGNATURE})
+    return file.getvalue()

@@ -11,7 +11,8 @@ from digitlab.errors import DigitlabError
 from digitlab.report import classes, comparisons, galleries
 from digitlab.report.canvas import styled
 from digitlab.search.journal import importances
-from digitlab.tracking.runs import StoredDetails, network_of
+from digitlab.tracking.models import network_of
+from digitlab.tracking.runs import StoredDetails
 from digitlab.tracking.workspace import Workspace
 
 FEWEST_FOR_IMPORTANCE, MOST_FOR_IMPORTANCE = 10, 200  # complete trials

@@ -1,5 +1,6 @@
 """A report as separate files, for a paper or an assignment."""
 
+import hashlib
 import io
 import re
 from pathlib import Path
@@ -13,7 +14,7 @@ from digitlab.data.spreadsheet import write_csv
 from digitlab.errors import DigitlabError
 from digitlab.report.canvas import styled
 
-MANIFEST = ".digitlab-export"  # the files that an earlier export wrote, which may be replaced
+MANIFEST = ".digitlab-export"  # checksums of what earlier exports wrote, which may be replaced
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"±": r"$\pm$", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " "} | {x: f"\\{x}" for x in "&%$#_{}"}
@@ -36,17 +37,19 @@ def export(
         files[f"{name}.md"] = "\n\n".join(map(_markdown, paragraphs)) + "\n"
         files[f"{name}.tex"] = "\n\n".join(map(_latex, paragraphs)) + "\n"
 
+    contents = {name: _as_bytes(name, content) for name, content in files.items()}
     manifest = folder / MANIFEST
-    ours = set(manifest.read_text("utf-8").split()) if manifest.exists() else set()
-    if taken := [name for name in files if name not in ours and (folder / name).exists()]:
-        raise DigitlabError(f"{folder / taken[0]} is no earlier export: choose another folder")
-    for name, content in {MANIFEST: "\n".join(sorted({*ours, *files})), **files}.items():
+    ours = set(manifest.read_text("utf-8").splitlines()) if manifest.exists() else set()
+    ours |= {_stamp(name, content) for name, content in contents.items()}
+    for name in contents:
+        if (folder / name).exists() and _stamp(name, (folder / name).read_bytes()) not in ours:
+            raise DigitlabError(
+                f"{folder / name} is no earlier export, or has been edited since: "
+                "move it aside, or choose another folder"
+            )
+    for name, content in {MANIFEST: "\n".join(sorted(ours)).encode(), **contents}.items():
         with atomic_write(folder / name) as file:
-            if isinstance(content, str):
-                file.write(content.encode())
-            else:
-                with styled():
-                    content.savefig(file, format=name.rpartition(".")[2], dpi=200)
+            file.write(content)
     return [folder / name for name in files]
 
 
@@ -68,6 +71,18 @@ def as_latex(table: Table) -> str:
     top, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (header, *rows))
     begin = r"\begin{tabular}{l" + "r" * (len(header) - 1) + "}"
     return "\n".join([begin, r"\hline", top, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+
+
+def _as_bytes(name: str, content: str | Figure) -> bytes:
+    if isinstance(content, str):
+        return content.encode()
+    with styled():
+        content.savefig(file := io.BytesIO(), format=name.rpartition(".")[2], dpi=200)
+    return file.getvalue()
+
+
+def _stamp(name: str, content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()[:16]} {name}"
 
 
 def _markdown(text: str) -> str:

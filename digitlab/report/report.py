@@ -4,7 +4,7 @@ import base64
 import html
 import tempfile
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,16 +19,17 @@ from digitlab.analysis.method import method
 from digitlab.analysis.ranking import Ranking
 from digitlab.analysis.records import StoredStudy
 from digitlab.analysis.wording import Table, figure, leaderboard, summary, title
-from digitlab.data.atomic import atomic_write
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError, first_line
+from digitlab.legacy import studies as legacy
 from digitlab.report import handout
-from digitlab.report.canvas import save
+from digitlab.report.canvas import as_png
 from digitlab.report.figures import Panel, draw_figures
 from digitlab.report.testing import TestResults, predict_test_images, stored_test_results
 from digitlab.search.journal import as_optuna_study
-from digitlab.tracking.runs import StoredDetails, find_runs, load_ranking
-from digitlab.tracking.studies import find_study, note_test_opened, publish
+from digitlab.tracking.running import note_stopped
+from digitlab.tracking.runs import StoredDetails
+from digitlab.tracking.studies import REPORT, find_study, load_ranking, note_test_opened, publish
 from digitlab.tracking.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -118,46 +119,46 @@ def open_report(name: str | None = None, *, test: bool = False, data: Any = None
     study's data is, if it has moved.
     """
     study = find_study(workspace := Workspace.existing(), name)
+    note_stopped(workspace)
     if test:
-        if not study.finished:
-            raise DigitlabError(f"study {study.name} is unfinished: finish it before you test it")
-        moved = None if data is None else load_data(data)
-        ranking = load_ranking(workspace, study)
-        predict_test_images(workspace, ranking, StoredDetails(workspace), moved)
+        ranking = _whole(load_ranking(workspace, study, details := StoredDetails(workspace)))
+        predict_test_images(workspace, ranking, details, None if data is None else load_data(data))
         note_test_opened(workspace, study)
     return write_report(workspace, find_study(workspace, study.name))
 
 
 def write_report(workspace: Workspace, study: StoredStudy) -> Report:
     details = StoredDetails(workspace)
-    ranking = Ranking(study, find_runs(workspace, study.id), details)
-    path = workspace.study_folder(study.name) / "report.html"
+    ranking = _whole(load_ranking(workspace, study, details))
     answer, warnings, test = findings(ranking), cautions(ranking), None
+    if not study.is_cross_fitted:
+        warnings.insert(0, legacy.RULE)
     if study.test_opened:
         try:
             predict_test_images(workspace, ranking, details, None)  # of runs that came later
-        except DigitlabError as error:
+        except (DigitlabError, OSError) as error:
             warnings.append(f"The test table lacks some runs: {first_line(error)}")
         test = stored_test_results(ranking, details)
         if overlap := ranking.best.best_run.origin.test_overlap:
             warnings.append(f"{overlap:,} of the test images are also training images.")
     panels = draw_figures(workspace, ranking)
-    report = Report(ranking, answer, warnings, path, panels, test)
-    with tempfile.TemporaryDirectory() as temporary:
-        folder, pictures = Path(temporary), {}
-        for name, drawn in report.figures.items():
-            save(drawn, picture := folder / f"{name}.png")
-            pictures[name] = base64.b64encode(picture.read_bytes()).decode()
-        page = _render(report, pictures).encode()
-        with atomic_write(path) as file:
-            file.write(page)
-        (folder / path.name).write_bytes(page)
-        for name, records in report._records.items():
-            (folder / f"{name}.csv").write_text(handout.as_csv(records), "utf-8")
-        best = {"best_mean_validation_accuracy": ranking.best.accuracy.mean}
-        best[f"best_mean_validation_{study.outline.metric}"] = ranking.best.score.mean
-        publish(workspace, study, folder, answer + warnings, best)
-    return report
+    report = Report(ranking, answer, warnings, Path(), panels, test)
+    files = {f"{name}.png": as_png(drawn) for name, drawn in report.figures.items()}
+    pictures = {name: base64.b64encode(files[f"{name}.png"]).decode() for name in report.figures}
+    files[REPORT] = _render(report, pictures).encode()
+    if not workspace.is_writable:  # it can still be read, and exported elsewhere
+        (path := Path(tempfile.mkdtemp(prefix="digitlab-"), REPORT)).write_bytes(files[REPORT])
+        return replace(report, path=path)
+    files |= {f"{name}.csv": handout.as_csv(x).encode() for name, x in report._records.items()}
+    best = {"best_mean_validation_accuracy": ranking.best.accuracy.mean}
+    best[f"best_mean_validation_{study.outline.metric}"] = ranking.best.score.mean
+    return replace(report, path=publish(workspace, study, files, answer + warnings, best))
+
+
+def _whole(ranking: Ranking) -> Ranking:
+    if ranking.problem:
+        raise DigitlabError(ranking.problem)
+    return ranking
 
 
 def _render(report: Report, pictures: dict[str, str]) -> str:

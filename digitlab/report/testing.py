@@ -11,8 +11,10 @@ from digitlab.analysis.wording import Table, as_table
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
 from digitlab.model.scoring import METRICS, Counts, typical
+from digitlab.tracking.entries import TEST
+from digitlab.tracking.models import network_of
 from digitlab.tracking.origin import reload_data
-from digitlab.tracking.runs import TEST, StoredDetails, network_of
+from digitlab.tracking.runs import StoredDetails
 from digitlab.tracking.workspace import Workspace
 
 
@@ -48,7 +50,7 @@ def predict_test_images(
     runs = [run for x in ranking.settings for run in x.runs if not details.arrays(run, TEST)]
     if not runs:
         return
-    dataset = reload_data(workspace, runs[0].origin, moved)
+    dataset = reload_data(workspace, runs[0], moved)
     if not (test := dataset.test):
         raise DigitlabError(f"{dataset.name} has no test images")
     known = {"labels": test.labels, "classes": np.array(dataset.classes, str)}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from digitlab import backends
-from digitlab.analysis.records import Details, Run, setting_key
+from digitlab.analysis.records import setting_key
 from digitlab.backends.own import SOURCES
 from digitlab.data.dataset import Dataset
 from digitlab.model.config import Config
@@ -20,7 +20,6 @@ from digitlab.training.loop import train_evaluate
 
 IMAGES, MOST_PROBES = 48, 12
 AGREEMENT = 2e-3
-AGREEMENT_OVER_AN_EPOCH = 0.02
 
 Figures = list[list[float]]
 _measured: dict[tuple[Config, str], list[float]] = {}  # code does not change within a process
@@ -74,7 +73,7 @@ def _probes_for(configs: Iterable[Config]) -> tuple[Config, ...]:
 
 def sample_of(dataset: Dataset) -> Dataset:
     images = dataset.train[np.arange(0, len(dataset.train), -(-len(dataset.train) // IMAGES))]
-    return replace(dataset, train=images, test=None, training_limit=None, fold=None)
+    return replace(dataset, train=images, test=None, training_limit=None, fold=None, held_out=None)
 
 
 def measure(probes: Iterable[Config], sample: Dataset) -> Figures:
@@ -87,14 +86,3 @@ def measure(probes: Iterable[Config], sample: Dataset) -> Figures:
             moves.append(np.abs(end.biases[-1] - start.biases[-1]).mean())
             _measured[key] = [float(f"{x:.6g}") for x in (result.metrics.loss, *moves)]
     return [_measured[config, sample.fingerprint] for config in probes]
-
-
-def retrains_alike(runs: list[Run], dataset: Dataset, details: Details) -> bool:
-    """For a study of format 1, which has no probes: retrain an epoch of a run on each backend."""
-    sound = sorted((x for x in runs if x.score), key=lambda x: (-x.config.rate, -x.parameters))
-    for run in {(x.config.backend, x.config.compiled): x for x in sound}.values():
-        again = train_evaluate(run.config, dataset, on_epoch=lambda epoch: True).history
-        losses = [x.train_loss for x in again], details.curve(run, "train_loss")[:1]
-        if not again or not np.allclose(*losses, AGREEMENT_OVER_AN_EPOCH):
-            return False
-    return True

@@ -1,6 +1,5 @@
 """The one process that decides and records. Workers only train."""
 
-import functools
 import math
 import queue
 import sys
@@ -12,20 +11,22 @@ from dataclasses import replace
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from digitlab.analysis.ranking import Ranking
 from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
+from digitlab.legacy import studies as legacy
 from digitlab.search.behaviour import Behaviour
 from digitlab.search.design import SEED_STRIDE, Design
 from digitlab.search.jobs import Job
 from digitlab.search.journal import Journal
 from digitlab.search.plan import Plan
+from digitlab.search.recording import Recorder
 from digitlab.search.signals import interrupt_deferred
 from digitlab.search.workers import OTHER_CODE, Order, Outcome, Workers
-from digitlab.tracking.runs import Recorder, StoredDetails, find_runs
-from digitlab.tracking.studies import OpenStudy
-from digitlab.training.loop import Failure
+from digitlab.tracking.running import OpenStudy
+from digitlab.tracking.runs import StoredDetails, find_runs
+from digitlab.tracking.studies import load_ranking
+from digitlab.training.results import Failure
 
 PATIENCE = 4  # a study stops if this many trials fail before any succeeds
 LOG_SECONDS = 10  # between progress lines, where they can't overwrite each other
@@ -40,16 +41,16 @@ class Coordinator:
         behaviour: Behaviour,
         storage: str | None,
     ) -> None:
-        workspace, self.study, self.behaviour = study.workspace, study, behaviour
-        self.folds = design.folds
-        self.recorder = functools.cache(
-            lambda fold: Recorder(
-                workspace, study.id, replace(dataset, fold=fold) if fold else dataset
-            )
-        )
-        self.runs = [run for run in find_runs(workspace, study.id) if run.role]
-        self.plan = Plan(design, dataset, self.runs, StoredDetails(workspace))
-        self.journal = Journal(design, dataset, study, storage, self.runs)
+        self.study, self.behaviour, self.folds = study, behaviour, design.folds
+        details = StoredDetails(study.workspace)
+        self.runs = [run for run in find_runs(study.workspace, study.id) if run.role]
+        self.before = None  # the study as this start found it, if it has ever finished
+        if study.before and (study.before.finished or study.before.evidence):
+            self.before = load_ranking(study.workspace, study.before, details, self.runs)
+        evidence = self.before and self.before.study.evidence
+        self.plan = Plan(design, dataset, self.runs, details, evidence or {})
+        journal = Journal(design, dataset, study, storage, self.runs)
+        self.recorder = Recorder(study, dataset, details, journal)
         self.succeeded = any(run.score is not None for run in self.runs)
         self.lost: list[Run] = []  # since this start
         self.running = 0
@@ -68,40 +69,38 @@ class Coordinator:
                 threadpool_limits(1),
                 interrupt_deferred() as interrupted,
                 self._progress_bar() as bar,
+                self.recorder,
             ):
                 while self.running:
                     self._step(interrupted, bar)
         if not self.succeeded:
             raise self._nothing_trained()
-        self.study.mark_finished(self.plan.former_finalists, self.plan.tuning.was_cut_short)
+        self.study.mark_finished(self.plan.evidence, self.plan.tuning.was_cut_short)
 
     def _is_settled(self) -> bool:
-        """A finished study keeps its answer until it is asked for more, or has lost runs."""
-        before, now = self.study.before, self.plan.outline
-        if not (before and before.finished) or self.study.is_cross_fitted or self.plan.tuning.left:
+        if not self.before or self.before.problem or self.plan.tuning.left:
             return False
-        budgets = {(x.seeds, x.finalists, x.tolerance) for x in (before.outline, now)}
-        ranking = Ranking(before, self.runs, self.plan.details)
-        is_whole = all(len(x.repeats) >= now.seeds * x.folds for x in ranking.settings)
-        return len(budgets) == 1 and is_whole and not ranking.missing_groups
+        return legacy.keeps_its_answer(self.before.study, self.plan.outline)
 
     def _step(self, interrupted: threading.Event, bar: tqdm) -> None:
         if time.monotonic() > self.deadline:
             self.plan.tuning.stop()
-        self.study.beat()
         ended = self._receive()
         if not interrupted.is_set():
-            self._fill()  # first, so that no worker waits for the recording
+            self._fill()  # first, so that no worker waits
         for job, outcome in ended:
             self._record(job, outcome)
-            bar.total = len(self.runs) + self.plan.left
-            bar.update()
-            self.study.show_progress(len(self.runs), bar.total)
         if interrupted.is_set():
+            self.workers.close()  # which leaves the cores to the last writes
             raise KeyboardInterrupt
         if not self.succeeded and self._is_hopeless():
             raise self._nothing_trained()
         self._fill()
+        done = self.plan.done
+        bar.total = done + self.plan.left
+        if done != bar.n:
+            bar.update(done - bar.n)
+        self.recorder.check(done, bar.total)
 
     def _receive(self) -> list[tuple[Job, Outcome]]:
         try:
@@ -139,9 +138,7 @@ class Coordinator:
             )
         if not isinstance(outcome, Failure) and not self.study.is_cross_fitted:
             outcome = replace(outcome, cross_fitted=None)  # all runs of a study follow one rule
-        recorder = self.recorder(self._fold(job))
-        self.runs.append(run := recorder.record(outcome, job.name, job.role, self.study.parent_id))
-        self.journal.add(run)
+        self.runs.append(run := self.recorder.record(job, self._fold(job), outcome))
         self.succeeded |= run.score is not None
         if run.cause:
             self.lost.append(run)
@@ -158,8 +155,8 @@ class Coordinator:
         shape = "{desc}: {n} of {total} runs |{bar:20}| {elapsed}, about {remaining} left"
         return tqdm(
             desc=self.study.name,
-            initial=len(self.runs),
-            total=len(self.runs) + self.plan.left,
+            initial=self.plan.done,
+            total=self.plan.done + self.plan.left,
             bar_format=shape if in_place else "{desc}: {n} of {total} runs in {elapsed}\n",
             mininterval=0.1 if in_place else LOG_SECONDS,
             miniters=1,

@@ -141,7 +141,7 @@ class Design:
             "prune": self.prune,
             "data": [dataset.fingerprint, dataset.training_limit],
         }
-        # What format 1 lacked counts only where it is used, so its studies keep their identity.
+        # Later fields count only where they are used, so that stored studies keep their identity.
         later = {
             "spaces": [x.space_json for x in groups if x.space != groups[0].space],
             "sampler": self.sampler and _describe(self.sampler),
@@ -152,7 +152,6 @@ class Design:
         facts |= {name: value for name, value in later.items() if value}
         if not (self.sampler or self.pruner):
             return _digest(facts)
-        # Format 2 stored the first part alone.
         return f"{_digest(facts)}:{_digest([_arguments(self.sampler), _arguments(self.pruner)])}"
 
     def outline(self, dataset: Dataset) -> Outline:

@@ -18,13 +18,14 @@ class Job:
     trial: int | None = None  # None for a finalist's repeat
     fold: int | None = None
     pruning: Pruning | None = None
+    label: str = ""  # of a finalist
     retried: bool = False
 
     @property
     def name(self) -> str:
         which = f"seed {self.config.seed}" if self.trial is None else f"trial {self.trial}"
         fold = "" if self.fold is None else f" fold {self.fold + 1}"
-        return f"{self.group.label or label(self.config, ['hidden'])} {which}{fold}"
+        return f"{self.label or self.group.label or label(self.config, ['hidden'])} {which}{fold}"
 
     @property
     def role(self) -> Role:

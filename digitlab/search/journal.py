@@ -25,7 +25,7 @@ from digitlab.data.dataset import Dataset
 from digitlab.errors import address_error, first_line
 from digitlab.model.config import Config
 from digitlab.search.design import Design
-from digitlab.tracking.studies import OpenStudy
+from digitlab.tracking.running import OpenStudy
 
 STATES = {"pruned": TrialState.PRUNED, "failed": TrialState.FAIL, "diverged": TrialState.FAIL}
 

@@ -1,10 +1,10 @@
 """What is left to train, worked out from the design and the runs so far."""
 
 import itertools
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 
 from digitlab.analysis.ranking import Finalist, gaps_to_best, ranked
-from digitlab.analysis.records import Details, Run, setting_id, usable
+from digitlab.analysis.records import Details, Evidence, Run, label, setting_id, usable
 from digitlab.analysis.verdicts import seeds_due
 from digitlab.data.dataset import Dataset
 from digitlab.search.design import Design
@@ -16,7 +16,10 @@ from digitlab.training.initial import parameter_count
 class Plan:
     """Tuning; then each finalist's seeds; then more for those whose verdict needs them."""
 
-    def __init__(self, design: Design, dataset: Dataset, runs: list[Run], details: Details) -> None:
+    def __init__(
+        self, design: Design, dataset: Dataset, runs: list[Run], details: Details, before: Evidence
+    ) -> None:
+        self.before = before  # what its last answer rested on, none of which may be dropped
         self.design, self.dataset, self.details = design, dataset, details
         self.outline, runs = design.outline(dataset), usable(runs, details)
         self.tuning = Tuning(design, dataset, runs, details)
@@ -36,11 +39,29 @@ class Plan:
             return len(self.waiting) + self.running
         design = self.design
         finalists = self.outline.groups * (design.finalists if design.tune else 1)
-        return self.tuning.left + self.running + finalists * design.seeds * (design.folds or 1)
+        repeats = finalists * design.seeds * (design.folds or 1)
+        stored = sum(map(len, self.repeats.values()))
+        return self.tuning.left + self.running + max(repeats - stored, 0)
 
     @property
-    def former_finalists(self) -> set[str]:
-        return self.repeats.keys() - (self.finalists or self.repeats).keys()
+    def done(self) -> int:
+        """The trainings that have ended and still count."""
+        return self.tuning.done + sum(
+            run.ending != "failed"
+            for key, runs in self.repeats.items()
+            if self.finalists is None or key in self.finalists
+            for run in runs.values()
+        )
+
+    @property
+    def evidence(self) -> Evidence:
+        """Each finalist's seeds that trained on every fold."""
+        found = {}
+        for key in self.seeds:
+            runs = self.repeats[key].values()
+            folds = Counter(run.config.seed for run in runs if run.ending != "failed")
+            found[key] = [x for x in self._fresh_seeds(key) if folds[x] == (self.design.folds or 1)]
+        return found
 
     def next_job(self) -> Job | None:
         job = self.tuning.next_job() if self.finalists is None else None
@@ -67,7 +88,8 @@ class Plan:
         # The most expensive first, so that no long training is left for last.
         jobs.sort(key=lambda x: -parameter_count(x.config, self.dataset) * x.config.epochs)
         self.finalists = {setting_id(job.config): job for job in jobs}
-        self._add_seeds(dict.fromkeys(self.finalists, self.design.seeds))
+        had = {key: max(x, default=0) - self.design.base.seed for key, x in self.before.items()}
+        self._add_seeds({key: max(self.design.seeds, had.get(key, 0)) for key in self.finalists})
 
     def _add_seeds(self, counts: dict[str, int]) -> None:
         assert self.finalists is not None
@@ -77,7 +99,8 @@ class Plan:
             for seed, fold in itertools.product(self._fresh_seeds(key), folds):
                 if (seed, fold) not in self.repeats[key]:
                     config = job.config.replace(seed=seed)
-                    self.waiting.append(Job(job.group, config, job.values, fold=fold))
+                    name = label(config, self.outline.telling_fields)
+                    self.waiting.append(Job(job.group, config, job.values, fold=fold, label=name))
 
     def _fresh_seeds(self, key: str) -> list[int]:
         return [self.design.base.seed + 1 + i for i in range(self.seeds[key])]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import optuna
 
-from digitlab.training.loop import Epoch
+from digitlab.training.results import Epoch
 
 STEPS = 10  # trials of unequal length are compared at equal shares of their schedule
 NUMBERS = 256  # trial numbers start again after this many, which keeps the replay short

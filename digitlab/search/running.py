@@ -13,7 +13,8 @@ from digitlab.analysis.records import StoredStudy
 from digitlab.backends.own import SOURCES
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, first_line
-from digitlab.search.behaviour import examine, retrains_alike, sample_of
+from digitlab.legacy.behaviour import retrains_alike
+from digitlab.search.behaviour import examine, sample_of
 from digitlab.search.design import Design
 from digitlab.search.signals import interrupt_deferred
 from digitlab.search.workers import Workers
@@ -35,7 +36,7 @@ def run_study(
     near: Path | None,
 ) -> Iterator[tuple["Workspace", StoredStudy]]:
     """Train what is left, and hold the study's lock until the block ends."""
-    from joblib import cpu_count  # it heeds a container's or a batch job's limit
+    from loky import cpu_count  # it heeds a container's or a batch job's limit
 
     from digitlab.search.workers.local import LocalWorkers
 
@@ -52,8 +53,9 @@ def run_study(
         with interrupt_deferred():  # libraries turn an interrupted import into other errors
             from digitlab.search.coordinator import Coordinator
             from digitlab.search.journal import open_storage
+            from digitlab.tracking.running import open_study
             from digitlab.tracking.runs import StoredDetails, find_runs
-            from digitlab.tracking.studies import find_study, open_study
+            from digitlab.tracking.studies import find_study
             from digitlab.tracking.workspace import Workspace
 
         if storage:

@@ -65,6 +65,7 @@ class Tuning:
                 home.stored[run.role.trial].append(run)
                 home.tried.add(setting_key(run.config))
         self.trials = design.trials if design.tune else 0
+        self.done = sum(len(runs) for x in self.neighbourhoods for runs in x.stored.values())
         self.was_cut_short = False
         self.turns: list[Turn] = []
         self.told = 0  # the turns whose results the samplers have seen
@@ -102,6 +103,7 @@ class Tuning:
     def finish(self, job: Job, run: Run) -> None:
         turn = next(turn for turn in self.turns[self.told :] if turn.job is job)
         turn.job, turn.runs = None, [run] if run.ending != "failed" else []
+        self.done += len(turn.runs)
 
     def stop(self) -> None:
         """Start no more trials, but for the one that each neighbourhood is owed."""

@@ -1,4 +1,4 @@
-"""Everything that is stored, through MLflow. No other package imports it."""
+"""Records in and out of MLflow, which no other package imports. Nothing here trains."""
 
 import os
 
@@ -10,6 +10,7 @@ for _name, _value in {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_DISABLE_AGENT_HINT": "1",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "GIT_PYTHON_REFRESH": "quiet",  # or a machine without Git gets a page of warnings
     # Its own defaults wait four minutes for a server that is down.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",

@@ -1,17 +1,20 @@
 """From what a user calls a model to its network. MLflow is loaded only if it is needed."""
 
+import io
+import os
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from digitlab.errors import DigitlabError
+from digitlab.errors import DigitlabError, first_line
 from digitlab.model.network import Network
-from digitlab.tracking.shortcut import local_versions
-from digitlab.tracking.weights import read_network
+from digitlab.tracking import database, location
 
 if TYPE_CHECKING:
     from digitlab.analysis.records import Run
 
+WEIGHTS = "network.npz"  # in a model's folder
 NO_CHAMPION = (
     "there is no champion yet: for handwriting, run `digitlab train experiments/handwriting.toml "
     "--register`; after a study, `digitlab register`; or give --model"
@@ -30,12 +33,11 @@ def load_network(model: Network | str | Path | None = None) -> Network:
         return model
     uri = choose_model(model).uri
     if (path := Path(uri).expanduser()).exists():
-        return read_network(path, uri)
-    for x in local_versions():
+        return _read_path(path, uri)
+    for x in _local_versions():
         if x.folder and uri in (f"models:/{x.name}/{x.number}", f"models:/{x.name}@{x.alias}"):
-            return read_network(x.folder, uri)
-    from digitlab.tracking.models import load_model
-    from digitlab.tracking.uris import open_for, resolve
+            return _read_path(x.folder, uri)
+    from digitlab.tracking.models import load_model, open_for, resolve
 
     workspace = open_for(uri)
     return load_model(workspace, resolve(workspace, uri).location)
@@ -45,7 +47,7 @@ def choose_model(model: str | Path | None = None) -> Choice:
     """The given model, or else a champion: the latest that learnt MNIST, or the latest of all."""
     if model:
         return Choice(str(model), f"Using {model}.")
-    found = [(x.name, x.number) for x in local_versions() if x.alias == "champion"]
+    found = [(x.name, x.number) for x in _local_versions() if x.alias == "champion"]
     if len(found) != 1:
         from digitlab.tracking.registry import champions
         from digitlab.tracking.workspace import Workspace
@@ -64,6 +66,32 @@ def choose_model(model: str | Path | None = None) -> Choice:
 
 def run_of(model: str | Path) -> "Run":
     """The stored run that trained a model."""
-    from digitlab.tracking.uris import open_for, source_run
+    from digitlab.tracking.models import open_for, source_run
 
     return source_run(open_for(str(model)), str(model))
+
+
+def read_network(content: bytes | None, name: str) -> Network:
+    """From the bytes of its file, if there is one. No code that came with it is run."""
+    if content is None:
+        raise DigitlabError(f"{name} holds no digitlab model: it has no {WEIGHTS}")
+    if not zipfile.is_zipfile(file := io.BytesIO(content)):
+        raise DigitlabError(f"{name} is no digitlab model: it is not a whole .npz file")
+    file.seek(0)
+    try:
+        return Network.load(file)
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise DigitlabError(f"{name} can't be read as a model: {first_line(error)}") from None
+
+
+def _read_path(path: Path, name: str) -> Network:
+    file = path if path.is_file() else path / WEIGHTS
+    return read_network(file.read_bytes() if file.is_file() else None, name)
+
+
+def _local_versions() -> list[database.LocalVersion]:
+    """None wherever opening the workspace would take more than reading it."""
+    root = location.find_root()
+    if os.environ.get("MLFLOW_TRACKING_URI") or not location.stored_format(root):
+        return []
+    return database.local_versions(root / "mlflow.db")

@@ -7,7 +7,7 @@ from pathlib import Path
 from digitlab.data.atomic import atomic_write
 from digitlab.errors import DigitlabError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MARKER = Path("mlruns", "workspace.json")
 NOTICE = Path("mlruns", "README.md")  # marks a clone, or a folder from `digitlab init`
 

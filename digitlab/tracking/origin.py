@@ -1,25 +1,31 @@
 """Where a run came from: its data, code and libraries. Enough to train it again."""
 
 import functools
+import io
 import json
 import platform
+import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
-from mlflow.utils.git_utils import get_git_commit
+import numpy as np
 
-from digitlab.analysis.records import Origin
+from digitlab.analysis.records import Origin, Run
 from digitlab.data.dataset import Dataset, Source
 from digitlab.data.export import export
-from digitlab.data.loading import reload
+from digitlab.data.loading import load
 from digitlab.errors import DigitlabError
+from digitlab.legacy import readings as legacy
+from digitlab.tracking import artifacts
 from digitlab.tracking.workspace import Workspace
 
 LIBRARIES = "digitlab", "numpy", "numba", "scikit-learn", "tensorflow", "keras", "optuna", "mlflow"
-SPLIT = "training_limit", "fold"  # stored with the source, to give the same rows again
+PART = "training_limit", "fold"  # stored with the source, to give the same rows again
+SPLIT = "split.npz"  # among a run's files
 IN_WORKSPACE = "workspace:"  # marks a path that moves with the workspace
 
 
@@ -30,7 +36,7 @@ def origin_tags(workspace: Workspace, dataset: Dataset) -> dict[str, str]:
             source[name] = IN_WORKSPACE + path.relative_to(workspace.root).as_posix()
     return {
         "data": dataset.name,
-        "data_source": json.dumps(source | {name: getattr(dataset, name) for name in SPLIT}),
+        "data_source": json.dumps(source | {name: getattr(dataset, name) for name in PART}),
         "test_overlap": str(dataset.test_overlap),
         "data_fingerprint": dataset.fingerprint,
         "validation_fingerprint": dataset.validation.fingerprint,
@@ -49,21 +55,40 @@ def read_origin(tags: dict[str, str]) -> Origin:
     )
 
 
-def reload_data(workspace: Workspace, origin: Origin, moved: Dataset | None = None) -> Dataset:
+def split_of(dataset: Dataset) -> dict[str, Any]:
+    """Which images went where, as masks. With these, a run needs no rule for splitting."""
+    unfolded = replace(dataset, fold=None) if dataset.fold else dataset
+    masks = {"held_out": np.isin(np.arange(len(dataset.train)), unfolded.validation_rows)}
+    if dataset.source and dataset.sealed_rows is not None:
+        rows = np.arange(len(dataset.train) + len(dataset.sealed_rows))
+        masks["sealed"] = np.isin(rows, dataset.sealed_rows)
+    return masks
+
+
+def reload_data(workspace: Workspace, run: Run, moved: Dataset | None = None) -> Dataset:
     """The dataset of a stored run, from where it was or as `moved`. Changed data is refused."""
-    source = dict(origin.source)
-    limit, fold = (source.pop(name, None) for name in SPLIT)
+    origin, source = run.origin, dict(run.origin.source)
+    limit, fold = (source.pop(name, None) for name in PART)
     for name in "data", "test_data":
         if (source.get(name) or "").startswith(IN_WORKSPACE):
             source[name] = str(workspace.root / source[name].removeprefix(IN_WORKSPACE))
-    if moved and moved.source and moved.fingerprint != origin.fingerprint:
+    if moved and moved.source:
         # The same files may be read otherwise today. The run keeps the reading that it had.
+        is_same = moved.fingerprint == origin.fingerprint and "corrections" in source
         source |= {"data": moved.source.data, "test_data": moved.source.test_data}
-        moved = None
+        moved = moved if is_same else None
     if not (moved or "data" in source):
         raise DigitlabError("the run has lost its tag data_source: give its data with --data")
+    rows = {}
+    if content := artifacts.read(workspace, run.location, SPLIT):
+        rows = {name: np.flatnonzero(x) for name, x in np.load(io.BytesIO(content)).items()}
     try:
-        dataset = moved or reload(source)
+        if moved:
+            dataset = moved
+        elif "corrections" in source:
+            dataset = load(Source.from_json(source), rows.get("sealed"))
+        else:
+            dataset = legacy.reload(source, origin.fingerprint)
     except (DigitlabError, OSError) as error:
         raise DigitlabError(f"{error}\nIf the run's data has moved, give --data.") from None
     if dataset.fingerprint != origin.fingerprint:
@@ -71,6 +96,7 @@ def reload_data(workspace: Workspace, origin: Origin, moved: Dataset | None = No
             f"the data has changed: its fingerprint is {dataset.fingerprint} and the run's was "
             f"{origin.fingerprint}. Give the original with --data."
         )
+    dataset = replace(dataset, held_out=rows.get("held_out", dataset.held_out))
     return replace(dataset, name=origin.data, training_limit=limit, fold=fold and tuple(fold))
 
 
@@ -80,7 +106,7 @@ def _keep(workspace: Workspace, dataset: Dataset) -> Source:
     with workspace.lock("data"):
         if not path.exists():
             export(dataset, path)
-    return Source(str(path), as_is=True)
+    return Source(str(path), as_is=True, corrections=(), pixel_range=dataset.pixel_range)
 
 
 @functools.cache
@@ -91,6 +117,8 @@ def _code_tags(root: Path) -> dict[str, str]:
             tags[f"version.{name}"] = version(name)
     tags |= {"version.python": platform.python_version(), "system": platform.platform()}
     tags |= {"mlflow.source.name": Path(sys.argv[0]).name, "mlflow.source.type": "LOCAL"}
-    if commit := get_git_commit(str(root)):
-        tags["mlflow.source.git.commit"] = commit
+    with suppress(OSError, subprocess.CalledProcessError):  # no Git, or no repository
+        ask = ["git", "-C", str(root), "rev-parse", "HEAD"]
+        answer = subprocess.run(ask, capture_output=True, check=True, text=True)
+        tags["mlflow.source.git.commit"] = answer.stdout.strip()
     return tags

@@ -15,7 +15,8 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ParamSchema, ParamSpec, Schema, TensorSpec
 
 from digitlab.model.network import Network
-from digitlab.tracking.weights import WEIGHTS
+from digitlab.tracking.internals import leave_checks_to_the_model
+from digitlab.tracking.loading import WEIGHTS
 
 CODE = [f"model/{name}.py" for name in ("activations", "layers", "preparation", "network")]
 CODE.append("tracking/serving.py")
@@ -51,8 +52,7 @@ def _signature(network: Network) -> ModelSignature:
         Schema([TensorSpec(labels, (-1,))]),
         ParamSchema([ParamSpec("scores", "boolean", False)]),
     )
-    # This tells MLflow that the model checks its own input. Else it would refuse integers.
-    signature._is_signature_from_type_hint = True
+    leave_checks_to_the_model(signature)
     return signature
 
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
-from mlflow.utils.mlflow_tags import MLFLOW_MODEL_VERSIONS
 
 from digitlab.analysis.records import Run
 from digitlab.errors import DigitlabError
-from digitlab.tracking.remote import translate_store_errors
-from digitlab.tracking.runs import get_run, model_location
+from digitlab.tracking.remote import is_missing, translate_store_errors
+from digitlab.tracking.runs import get_run
 from digitlab.tracking.workspace import Workspace, all_pages
 
 CHAMPION = "champion"
@@ -55,6 +54,18 @@ def champions(workspace: Workspace) -> list[Version]:
     return sorted(found, key=lambda x: data(x) != "mnist") if found[1:] else found
 
 
+@translate_store_errors()
+def model_location(workspace: Workspace, run: Run) -> str:
+    why = run.cause or "`digitlab clean` removed it, or it was deleted in MLflow"
+    try:
+        if run.model_id:
+            return workspace.client.get_logged_model(run.model_id).artifact_location
+    except MlflowException as error:
+        if not is_missing(error):
+            raise
+    raise DigitlabError(f"run {run.id} has no model: {why}")
+
+
 def run_behind(workspace: Workspace, version: Version) -> Run | None:
     """None if it has been deleted, or was not ours."""
     with suppress(DigitlabError):
@@ -87,7 +98,7 @@ def link_model(workspace: Workspace, run: Run, versions: list[Version]) -> None:
     listed = json.dumps([{"name": x.name, "version": x.number} for x in versions])
     if run.model_id:
         with suppress(MlflowException):  # a user may have deleted the logged model
-            workspace.client.set_logged_model_tags(run.model_id, {MLFLOW_MODEL_VERSIONS: listed})
+            workspace.client.set_logged_model_tags(run.model_id, {"mlflow.modelVersions": listed})
 
 
 @translate_store_errors()

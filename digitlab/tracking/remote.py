@@ -9,9 +9,8 @@ from contextlib import contextmanager
 
 import requests
 import sqlalchemy
+from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
-from mlflow.utils.credentials import get_default_host_creds
-from mlflow.utils.rest_utils import http_request
 
 from digitlab.errors import DigitlabError, address_error, first_line, without_passwords
 
@@ -32,11 +31,18 @@ def named_store() -> str:
 def check_reachable(uri: str) -> None:
     """Ask once, since MLflow itself tries again and again in silence."""
     if uri.startswith(SERVERS):
-        search = "/api/2.0/mlflow/experiments/search"  # unlike /health, it needs the login
-        options = {"max_retries": 0, "timeout": PATIENCE, "json": {"max_results": 1}}
-        answer = http_request(get_default_host_creds(uri), search, "POST", **options)
-        if not answer.ok:
-            raise _server_error(uri, f"error code {answer.status_code}")
+        limits = {
+            "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+            "MLFLOW_HTTP_REQUEST_TIMEOUT": str(PATIENCE),
+        }
+        usual = {name: os.environ[name] for name in limits}
+        os.environ.update(limits)
+        try:
+            MlflowClient(uri, uri).search_experiments(max_results=1)
+        except FAILURES as error:
+            raise _server_error(uri, str(error)) from None
+        finally:
+            os.environ.update(usual)
     elif uri.startswith(DATABASES):
         timeout = {"timeout" if uri.startswith("mssql") else "connect_timeout": PATIENCE}
         try:

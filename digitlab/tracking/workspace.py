@@ -2,24 +2,20 @@
 
 import os
 import re
-import tempfile
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
-from mlflow.utils.uri import is_local_uri
+from mlflow.exceptions import MlflowException
 
-from digitlab.errors import DigitlabError, first_line
-from digitlab.tracking import database, location
+from digitlab.errors import DigitlabError
+from digitlab.tracking import database, location, schema
 from digitlab.tracking.remote import (
     DATABASES,
     SERVERS,
@@ -27,6 +23,10 @@ from digitlab.tracking.remote import (
     named_store,
     translate_store_errors,
 )
+
+# Tags of an experiment.
+NAME = "digitlab.name"  # the one that was asked for, which a user may change in the UI
+MAKER = "mlflow.digitlab.maker"  # the inode of the root that made it: a move keeps it, a copy not
 
 
 class NoWorkspace(DigitlabError):
@@ -42,8 +42,8 @@ class Workspace:
     @translate_store_errors()
     def __init__(self, near: Path | None = None, *, create: bool = True) -> None:
         self.root = location.find_root(near)
-        self.mlruns, own = self.root / "mlruns", self.root / "mlflow.db"
-        self.uri = named_store() or database.url_of(own)
+        own = self.root / "mlflow.db"
+        self.uri = named_store() or schema.url_of(own)
         self.on_server = self.uri.startswith(SERVERS)
         self.database = _sqlite_file(self.uri)  # None for a store across a network
         self.is_shared = self.database != own.resolve()
@@ -60,8 +60,12 @@ class Workspace:
                 "start one, as in `python studies/hidden_size.py`"
             )
         if self.database:
-            self.uri = database.url_of(self.database)
+            self.uri = schema.url_of(self.database)
         self.client = MlflowClient(self.uri, self.uri)
+        # The file with the store's tables, if this user can open it.
+        self._tables = self._served_database() if self.on_server else self.database
+        if self.on_server and self._tables:
+            self.root, self._is_foreign = self._tables.parent, False
 
     @classmethod
     def existing(cls, near: Path | None = None) -> Self:
@@ -74,10 +78,36 @@ class Workspace:
             return cls.existing()
         return None
 
+    @property
+    def mlruns(self) -> Path:
+        return self.root / "mlruns"
+
+    @property
+    def is_writable(self) -> bool:
+        return all(os.access(x, os.W_OK) for x in (self.database, self.mlruns) if x and x.exists())
+
+    def home(self) -> Path:
+        """The folder from which the store's relative paths start."""
+        if not self._tables:
+            raise DigitlabError(
+                "the server shows a workspace whose files can't be reached from here: work as its "
+                "owner on its machine, and after a move or a copy run `digitlab runs` in it once"
+            )
+        return self._tables.parent
+
+    def owns(self, path: Path, experiment_tags: dict[str, str]) -> bool:
+        """Whether a file of an experiment is ours to delete. Copies share what a link leads to."""
+        made_here = experiment_tags.get(MAKER) == str(self.root.stat().st_ino)
+        place = path.resolve()
+        return place.is_relative_to(self.mlruns.resolve() if made_here else self.mlruns)
+
     def folder(self, *parts: str) -> Path:
         """A folder in `mlruns/`, made if need be."""
-        if not self._is_foreign:  # beside a server's own store, say
+        # Beside a server's own store, say, nothing is marked.
+        if not self._is_foreign and location.stored_format(self.root) < location.FORMAT_VERSION:
             location.mark(self.root)
+            for path in self.mlruns, *self.root.glob("mlflow.db*"):
+                schema.make_private(path)
         (folder := self.mlruns.joinpath(*parts)).mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -90,65 +120,50 @@ class Workspace:
 
     def create_experiment(self, name: str, tags: dict[str, str]) -> str:
         root = self._artifact_root()
-        tags = {**tags, "mlflow.experimentKind": "custom_model_development"}  # opens on the runs
+        tags = {**tags, MAKER: str(self.root.stat().st_ino)}
+        tags["mlflow.experimentKind"] = "custom_model_development"  # opens on the runs
         created = self.client.create_experiment(name, root and f"{root}/{_file_name(name)}", tags)
-        if self.database and location.is_marked(self.database.parent):
-            database.make_relative(self.database)
+        if self._tables and location.is_marked(self._tables.parent):
+            database.make_relative(self._tables)
         return created
-
-    def absolute(self, stored: str) -> str:
-        """A stored location as a URI. In a workspace's database it is relative to that file."""
-        if not stored.startswith("mlruns/"):
-            return stored
-        return f"{(self.database.parent if self.database else self.root).as_uri()}/{stored}"
-
-    def files(self, stored: str) -> ArtifactRepository:
-        """The client's own way caches locations by id, and would write to a copy's original."""
-        return get_artifact_repository(self.absolute(stored), self.uri, self.uri)
-
-    @contextmanager
-    def writing(self, stored: str) -> Iterator[Path]:
-        """A folder whose files end up at a location: if that is on this disk, the place itself."""
-        if isinstance(files := self.files(stored), LocalArtifactRepository):
-            (folder := Path(files.artifact_dir)).mkdir(parents=True, exist_ok=True)
-            yield folder
-        else:
-            with tempfile.TemporaryDirectory() as temporary:
-                yield Path(temporary)
-                files.log_artifacts(temporary)
-
-    def check_writable(self, stored: str) -> None:
-        """Write a file there and remove it, so that no training is wasted on a closed store."""
-        with tempfile.TemporaryDirectory() as folder:
-            (probe := Path(folder, f".probe-{uuid.uuid4().hex}")).touch()
-            try:
-                (files := self.files(stored)).log_artifact(str(probe))
-            except Exception as error:  # each kind of store has errors of its own
-                raise DigitlabError(
-                    f"models can't be stored at {self.absolute(stored)}: {first_line(error)}"
-                ) from None
-        with suppress(Exception):  # some stores let their users add, and not delete
-            files.delete_artifacts(probe.name)
 
     def _prepare(self, own: Path) -> None:
         location.refuse_foreign(self.root)
-        if own.exists() and database.is_current(own):
-            is_settled = location.stored_format(self.root) == location.FORMAT_VERSION
-            if (is_settled and database.is_relative(own)) or not os.access(own, os.W_OK):
+        if own.exists() and schema.is_current(own):
+            is_marked = location.stored_format(self.root) == location.FORMAT_VERSION
+            if (is_marked and database.is_relative(own)) or not os.access(own, os.W_OK):
                 return
         with self.lock("workspace"):
-            database.make_ready(own)
+            schema.make_ready(own)
+
+    def _served_database(self) -> Path | None:
+        """The mlflow.db behind a server that shows a workspace of this machine.
+
+        A copy says the same of itself as its original. So the server is asked to write a word, and
+        the file that then has it is the one.
+        """
+        with suppress(MlflowException):  # this user may not write, or not see that experiment
+            default = self.client.get_experiment("0")
+            if not default.artifact_location.startswith("mlruns/"):
+                return None
+            roots = default.tags.get(database.ROOT_TAG, self.root), self.root
+            self.client.set_experiment_tag("0", word := f"mlflow.digitlab.{uuid.uuid4().hex}", "?")
+            files = [Path(root, "mlflow.db").absolute() for root in roots]
+            found = [file for file in files if database.default_tag(file, word)]
+            self.client.delete_experiment_tag("0", word)
+            return found[0] if found else None
+        return None
 
     def _artifact_root(self) -> str | None:
         """Where a new experiment's files go: a place that all users of the store can open."""
         if self.is_shared and (chosen := os.environ.get("MLFLOW_DEFAULT_ARTIFACT_ROOT")):
             return chosen.rstrip("/")
-        if self.database:
-            return (self.database.parent / database.ARTIFACTS).as_uri()
+        if self._tables:
+            return (self._tables.parent / schema.ARTIFACTS).as_uri()
         if not self.uri.startswith(DATABASES):
             return None  # a server chooses
         usual = self.client.get_experiment("0").artifact_location.rpartition("/")[0]
-        if is_local_uri(usual) or usual.startswith("mlflow-artifacts:"):
+        if not re.match(r"(?!file:|mlflow-artifacts:)[\w+.-]{2,}:", usual):
             raise DigitlabError(
                 "a shared database holds no files: set MLFLOW_DEFAULT_ARTIFACT_ROOT to a folder "
                 "or bucket that all its users can open, or go through an `mlflow server`"

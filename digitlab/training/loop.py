@@ -5,8 +5,8 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -17,86 +17,19 @@ from digitlab.data.dataset import Dataset
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
-from digitlab.model.metrics import Metrics, evaluate, fit_temperature
+from digitlab.model.metrics import evaluate, fit_temperature
 from digitlab.model.network import Network
-from digitlab.model.scoring import Counts, all_scores, metric_name
+from digitlab.model.scoring import metric_name
 from digitlab.training import divergence
-from digitlab.training.initial import initial_network
+from digitlab.training.initial import initial_network, parameter_count
 from digitlab.training.memory import check_memory
+from digitlab.training.results import Ending, Epoch, Result
 from digitlab.training.schedules import SCHEDULES
 from digitlab.training.selection import EpochSelection
 
 TRAINING_SAMPLE = 2_000  # training accuracy is measured on at most this many images
 FEWEST_TO_RECALIBRATE = 500  # validation images; with fewer, a fine-tuned model keeps its own
 PLATEAU_TOLERANCE = 1e-4  # scikit-learn's
-
-Ending = Literal["completed", "plateau", "diverged", "pruned"]
-
-
-@dataclass(frozen=True)
-class Epoch:
-    """The record of one pass over the training images."""
-
-    number: int  # from 1
-    learning_rate: float  # at its start
-    seconds: float  # spent training, not measuring
-    train_loss: float  # the mean during the pass, with the L2 penalty
-    train_accuracy: float  # after the pass, on undistorted images
-    validation_loss: float | None = None
-    validation_accuracy: float | None = None
-    test_accuracy: float | None = None  # only if asked for, and if no epoch is being chosen
-    validation_score: float | None = None  # by the run's metric, if that is not accuracy
-
-    @property
-    def score(self) -> float | None:
-        return self.validation_accuracy if self.validation_score is None else self.validation_score
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
-    config: Config
-    network: Network  # of the best validation epoch, or of the last without `hold_out`
-    best_epoch: int  # 0 if the first epoch diverged
-    ending: Ending
-    train_seconds: float
-    metrics: Metrics  # on the validation images, or on training images without `hold_out`
-    test_metrics: Metrics | None
-    history: tuple[Epoch, ...] = field(repr=False)
-    cause: str = ""  # how it diverged
-    start_from: Network | None = field(default=None, repr=False)  # what it fine-tuned
-    metric: str = "accuracy"  # what chose the epoch
-    # For each validation image, the prediction of the epoch that the other half of them chose.
-    cross_fitted: np.ndarray | None = field(default=None, repr=False)
-    trial_score: float | None = None  # in a search on few images, the mean over several seeds
-
-    @property
-    def cross_fitted_scores(self) -> dict[str, float]:
-        """Each metric on the validation images, without the luck of the best epoch."""
-        if self.cross_fitted is None:
-            return {}
-        return all_scores(Counts.of(self.metrics.labels, self.cross_fitted))
-
-    @property
-    def score(self) -> float | None:
-        """What it is ranked by."""
-        return self.cross_fitted_scores.get(self.metric)
-
-    @property
-    def validation_accuracy(self) -> float | None:
-        return self.metrics.accuracy if self.config.hold_out and self.ending != "diverged" else None
-
-    @property
-    def test_accuracy(self) -> float | None:
-        return self.test_metrics.accuracy if self.test_metrics else None
-
-
-@dataclass(frozen=True)
-class Failure:
-    """A training that raised an error or lost its worker."""
-
-    config: Config
-    cause: str
-    lost_worker: bool = False
 
 
 def train_evaluate(
@@ -124,7 +57,7 @@ def train_evaluate(
     # One thread gives the same weights in a study's worker, a notebook and a rerun.
     with _thread_pools(len(sys.modules)).limit(limits=1), np.errstate(all="ignore"):
         result = _train(backend, config, dataset, test, on_epoch, start_from, metric_name(metric))
-    return replace(result, start_from=start_from)
+    return replace(result, start_from=start_from, parameters=parameter_count(config, dataset))
 
 
 def check_trainable(config: Config, dataset: Dataset) -> type[backends.Backend]:

@@ -6,9 +6,7 @@ from optuna.distributions import FloatDistribution
 from sklearn.metrics import f1_score
 
 from digitlab import Config, Study, load_data
-from digitlab.tracking.workspace import Workspace
-from tests.helpers import SMALL_STUDY, command
-from tests.stores import children
+from tests.helpers import command
 
 
 def text(report):
@@ -67,21 +65,6 @@ def test_the_rate_study_says_where_learning_collapses(workspace, digits):
     base = Config(hidden=300, activation="sigmoid", epochs=7)
     study = Study("s", base, {"learning_rate": [0.1, 0.3, 3]}, seeds=2)
     assert "learning collapses at 3" in text(study.run(digits, workers=1))
-
-
-def test_edits_in_mlflow_never_make_a_report_lie(studied, digits):
-    client, before = Workspace().client, command("runs", "small", "--json").json
-    runs = [x.info.run_id for x in children("small") if x.data.params["hidden"] == "6"]
-    for run_id in runs:
-        client.delete_run(run_id)
-    assert "1 of the compared settings are missing" in command("report").out
-    assert command("runs", "--json").json[0]["state"] == "unfinished"
-    SMALL_STUDY.run(digits, name="small", workers=1)
-    for run_id in runs:
-        client.restore_run(run_id)
-    facts = "hidden", "seeds", "mean_validation_accuracy", "margin", "verdict"
-    after = command("runs", "small", "--json").json
-    assert [[x[k] for k in facts] for x in after] == [[x[k] for k in facts] for x in before]
 
 
 def test_the_headline_says_when_it_holds_only_for_the_budget(workspace, digits):

@@ -4,15 +4,18 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 import requests
 from playwright.sync_api import expect
 
-from tests.helpers import answers, background, command, until
+from digitlab import load_network
+from digitlab.tracking import database
+from tests.helpers import answers, background, command, free_port, small_study, until
 from tests.stores import parents
 
 
@@ -34,16 +37,21 @@ def test_the_ui_shows_the_answer_to_its_owner_alone_and_ends_with_a_kill(studied
         page.get_by_role("columnheader", name="validation_accuracy").first.wait_for()
         expect(page.get_by_role("row").filter(has_text="seed").first).to_be_visible()
         expect(page.get_by_placeholder("Ask a question")).to_have_count(0)
-        page.goto(f"{home}/#/experiments/1/runs/{parents('small')[0].info.run_id}/artifacts")
+        page.goto(
+            f"{address.partition('#')[0]}#/experiments/1/runs/{parents('small')[0].info.run_id}/artifacts"
+        )
         page.get_by_text("report.html").first.wait_for()
+        assert page.context.cookies() == []
         page.goto("about:blank")
 
         model = f"{home}/api/2.0/mlflow/registered-models"
         name = {"name": version["name"]}
         assert requests.get(f"{model}/get", name).status_code == 403
         assert requests.delete(f"{model}/delete", json=name).status_code == 403
-        (owner := requests.Session()).get(address)
-        assert owner.get(f"{model}/get", params=name).json()["registered_model"]["aliases"]
+        owner = {"Authorization": f"Bearer {urlsplit(address).path.strip('/')}"}
+        assert requests.get(f"{model}/get", name, headers=owner).json()["registered_model"][
+            "aliases"
+        ]
         listening = {x.laddr.ip for x in server.net_connections() if x.status == "LISTEN"}
         assert listening == {"127.0.0.1"}
         server.kill()
@@ -61,13 +69,46 @@ def test_the_pad_lets_in_only_the_holder_of_its_token(champion):
         assert address in private.read_text()
         assert private.parent.stat().st_mode & 0o077 == 0
 
-        for path in "/", "/models", "/?token=", "/?token=é", f"/?token={address[-5:]}":
-            assert requests.get(home + path).status_code == 403
-        tunnel = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
-        cookie = {"Cookie": requests.get(address, headers=tunnel).headers["set-cookie"]}
-        assert requests.get(f"{home}/models", headers=tunnel | cookie).ok
-        other_page = {"Origin": "http://127.0.0.1:9001"}
-        assert requests.post(f"{home}/read", headers=other_page | cookie).status_code == 403
+        for path in "/", "/models", "//models", "/é/", f"/{address[-5:]}":
+            assert requests.get(home + path, headers={"Origin": "http://["}).status_code == 403
+        tunnel = {"Host": "localhost:9000", "Origin": "http://["}
+        answer = requests.get(f"{address}models", headers=tunnel)
+        assert (answer.ok, answer.headers["referrer-policy"]) == (True, "no-referrer")
+        assert "set-cookie" not in answer.headers
+        assert requests.get(address.rstrip("/")).url == address
+
+
+@pytest.mark.parametrize("server", ["ui", "mlflow"])
+def test_tracking_through_a_server_from_another_folder(server, studied, tmp_path, monkeypatch):
+    train = "train", "--data", "digits", "--register", "--json", "--epochs"
+    command(*train, 1)
+    answer = command("report", "--json").json["findings"]
+    with ExitStack() as stack, monkeypatch.context() as patch:
+        if server == "ui":
+            address = stack.enter_context(serving("ui", "--no-browser"))[1].partition("/#")[0]
+        else:
+            slim = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+            flags = "--workers", 1, "--port", (port := free_port()), "--host", "127.0.0.1"
+            stack.enter_context(
+                background(sys.executable, "-m", "mlflow", "server", *flags, env=slim)
+            )
+            until(lambda: answers(port))
+            address = f"http://127.0.0.1:{port}"
+        (elsewhere := tmp_path / "elsewhere").mkdir()
+        patch.chdir(elsewhere)
+        patch.delenv("DIGITLAB_WORKSPACE")
+        patch.setenv("MLFLOW_TRACKING_URI", address)
+        done = command(*train, 20).json
+        assert done["registered"]["champion"]
+        assert command("report", "small", "--json").json["findings"] == answer
+        new = small_study("--name", "new", "--trials", 1, "--seeds", 1, "--json").json
+        assert not list(elsewhere.iterdir())
+        patch.setattr(database, "default_tag", lambda *_: None)  # as from another machine
+        for words in ["report", "small"], [*train, 1]:
+            assert command(*words).refused("can't be reached from here")
+    assert np.array_equal(load_network().weights[0], load_network(done["run_id"]).weights[0])
+    assert command("register", "new", "--json").json["run_id"] == new["best"]["run_id"]
+    assert not list(elsewhere.rglob("*.npz"))
 
 
 @pytest.mark.parametrize("name", ["ui", "draw"])

@@ -1,6 +1,14 @@
 import numpy as np
 from PIL import Image
 
+from digitlab.data.dataset import Source
+from digitlab.legacy import readings
+
+
+def first_readings(path):
+    """The ways in which version 0.1 may have read it."""
+    return list(readings.first_readings(Source(str(path))))
+
 
 def same_images(dataset, images, labels):
     """Whether the dataset has exactly these images with these labels, in any order."""

@@ -7,8 +7,7 @@ import pytest
 from scipy.io import savemat
 
 from digitlab import Config, DigitlabError, load_data, train_evaluate
-from digitlab.data.loading import reload
-from tests.data.helpers import same_images
+from tests.data.helpers import first_readings, same_images
 
 
 def idx(array):
@@ -205,4 +204,4 @@ def test_matlab_73_text_labels_stay_text(form, sample, tmp_path):
         file.write(b"MATLAB 7.3 MAT-file")
     assert [name[0] for name in load_data(path).classes] == list("ABCDEFGHIJ")
     if form == "characters":  # a run of the first release learnt their codes
-        assert reload({"data": str(path)}).classes == tuple(range(65, 75))
+        assert first_readings(path)[-1].classes == tuple(range(65, 75))

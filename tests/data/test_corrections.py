@@ -6,9 +6,10 @@ import pytest
 from sklearn.preprocessing import scale
 
 from digitlab import Config, load_data, train_evaluate
+from digitlab.data.dataset import Source
 from digitlab.data.images import DataWarning
-from digitlab.data.loading import reload
-from tests.data.helpers import same_images
+from digitlab.data.loading import load
+from tests.data.helpers import first_readings, same_images
 from tests.helpers import command
 
 SLIPS = {
@@ -32,10 +33,12 @@ def saved(tmp_path):
 def test_a_slip_is_corrected_unless_overruled(slip, balanced, saved):
     path = saved(*(wrong := SLIPS[slip](*balanced)))
     with pytest.warns(DataWarning, match=f"corrected by .*{slip}"):
-        assert same_images(dataset := load_data(path), *balanced)
-    assert reload(json.loads(json.dumps(asdict(dataset.source)))).fingerprint == dataset.fingerprint
+        dataset = load_data(path)
+    assert same_images(dataset, *balanced)
+    stored = Source.from_json(json.loads(json.dumps(asdict(dataset.source))))
+    assert load(stored).fingerprint == dataset.fingerprint
     with pytest.warns(DataWarning, match="read as it is"):
-        kept = [load_data(path, as_is=True), load_data(wrong), reload({"data": str(path)})]
+        kept = [load_data(path, as_is=True), load_data(wrong), first_readings(path)[0]]
     assert all(same_images(dataset, *wrong) for dataset in kept)
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from digitlab import load_data
 from digitlab.data.dataset import stratified_rows
-from digitlab.data.loading import reload
+from tests.data.helpers import first_readings
 from tests.helpers import ROOT
 
 
@@ -64,7 +64,7 @@ def test_a_run_of_the_first_release_keeps_its_split_and_scale(sample, tmp_path):
     x, y = np.tile(sample[0], (3, 1, 1)).astype(float), np.tile(sample[1], 3)
     x[0, 0, 0] = 9999
     np.savez(tmp_path / "f.npz", x=x, y=y)
-    dataset = reload({"data": str(tmp_path / "f.npz")})
+    dataset = first_readings(tmp_path / "f.npz")[0]
     assert dataset.pixel_range == (0, 9999)
     assert np.array_equal(dataset.test.labels, y[stratified_rows(y, 180 // 7)])
     assert np.array_equal(dataset.validation_rows, stratified_rows(dataset.train.labels, 155 // 6))

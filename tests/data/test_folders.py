@@ -4,9 +4,8 @@ from PIL import Image
 
 from digitlab import DigitlabError, load_data
 from digitlab.data.images import DataWarning
-from digitlab.data.loading import reload
 from digitlab.data.readers.folders import is_bitmap, read_bitmap
-from tests.data.helpers import same_images, save_pictures
+from tests.data.helpers import first_readings, same_images, save_pictures
 from tests.helpers import write_bitmaps
 
 
@@ -178,4 +177,4 @@ def test_a_run_of_the_first_release_keeps_its_reading(sample, tmp_path):
     folders, prefixes = np.array(["train", "bus", "car"])[y % 3], np.array(list("ab"))[y % 2]
     save_pictures(tmp_path, x, map("{}/{}_{}.png".format, folders, prefixes, range(60)))
     assert same_images(load_data(tmp_path), x, folders)
-    assert same_images(reload({"data": str(tmp_path)}), x[y % 3 == 0], prefixes[y % 3 == 0])
+    assert same_images(first_readings(tmp_path)[0], x[y % 3 == 0], prefixes[y % 3 == 0])

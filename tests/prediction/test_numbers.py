@@ -7,8 +7,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from digitlab import Config, DigitlabError, predict
-from digitlab.prediction.finetuning import labelled_pictures
 from digitlab.prediction.reading import rejects_non_digits
+from digitlab.workflows.finetuning import labelled_pictures
 from tests.helpers import command
 from tests.prediction.handwriting import enlarged, number, text, write
 

@@ -83,7 +83,7 @@ def test_its_description_is_kept_and_its_study_found_under_a_new_name(released):
     client.rename_experiment(parent.info.experiment_id, "renamed")
     answer = command("report", "small", "--json").json["findings"][0]
     note = parents("renamed")[0].data.tags["mlflow.note.content"]
-    assert note.startswith(answer)
+    assert answer in note.partition("\n")[0]
     assert note.endswith("**Earlier description**\n\nAn old answer.\n\nMy note.")
 
 

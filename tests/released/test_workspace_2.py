@@ -16,6 +16,7 @@ from optuna.distributions import FloatDistribution
 
 from digitlab import Config, Study, compare, load_network, open_report
 from digitlab.search.rules import log2_inputs
+from digitlab.tracking.workspace import Workspace
 from tests.helpers import command
 from tests.stores import children, finished
 
@@ -58,6 +59,18 @@ def test_further_seeds_follow_the_rule_of_their_study(released, digits):
     new = STUDIES[0].run(digits, name="new", workers=1)
     assert "cross-fitted" in new.method[0]
     assert "A is not cross-fitted" in str(compare("small", "new"))
+
+
+def test_a_deleted_run_leaves_its_study_incomplete(released):
+    run_id = json.loads(Path("leaderboards.json").read_text())["small"][0]["run_id"]
+    Workspace().client.delete_run(run_id)
+    assert command("report", "small").refused("incomplete: 1 of the runs", "its script")
+
+
+def test_its_description_holds_one_answer(released):
+    command("report", "small")
+    note = Workspace().client.get_experiment_by_name("small").tags["mlflow.note.content"]
+    assert all(x.endswith("-->") for x in note.split("\n\n"))
 
 
 def test_its_opened_test_set_stays_open(released):

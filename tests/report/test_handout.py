@@ -16,6 +16,10 @@ def test_export_writes_every_format_and_spares_other_files(studied):
     assert {f"accuracy.{x}" for x in ("svg", "pdf", "png")} <= names
     assert {f"leaderboard.{x}" for x in ("csv", "md", "tex")} <= names
     assert "Holm" in Path("out/method.md").read_text("utf-8")
+    assert command("report", "--export", "out").code == 0
+    Path("out/findings.md").write_text("edited")
+    assert command("report", "--export", "out").refused("findings.md", "has been edited")
+    assert Path("out/findings.md").read_text() == "edited"
     Path("mine").mkdir()
     Path("mine/findings.md").write_text("my own")
     assert command("report", "--export", "mine").refused("no earlier export")

@@ -12,7 +12,7 @@ import pytest
 
 from digitlab.data.export import export
 from tests.helpers import answers, background, command, free_port, is_gone, python, script, until
-from tests.stores import assert_whole, children, finished
+from tests.stores import assert_whole, children, finished, parents
 
 SCRIPT = """
 from optuna.distributions import FloatDistribution
@@ -74,7 +74,10 @@ def test_every_kind_of_stop_resumes(study, empty_folder):
             assert count("runs WHERE status = 'RUNNING'") == 0
         if recorded():
             assert kept <= (kept := finished("s"))
-            assert command("register").refused("unfinished")
+            assert command("register").refused("unfinished", "`python s.py --data d.npz --name s")
+            command("runs")
+            assert parents("s")[0].info.status == "KILLED"
+            assert "has stopped" in parents("s")[0].data.tags["mlflow.note.content"]
             for run in children("s"):
                 if run.info.status == "RUNNING":
                     assert command("register", run.info.run_id).refused("not one finished")

@@ -11,7 +11,7 @@ from digitlab import Config, Study
 from digitlab.analysis.records import Run
 from digitlab.search.pruning import Pruning
 from digitlab.search.tuning import Tuning
-from digitlab.training.loop import Epoch
+from digitlab.training.results import Epoch
 
 SIZES = Study(
     "sizes",

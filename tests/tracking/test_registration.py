@@ -1,14 +1,16 @@
 import json
+import sys
 from dataclasses import replace
 
 import numpy as np
 
 from digitlab import Config, train_evaluate
+from digitlab.tracking import registry
 from digitlab.tracking.loading import choose_model, load_network, run_of
 from digitlab.tracking.registry import list_versions
-from digitlab.tracking.single import SingleRuns
+from digitlab.tracking.single import SingleRuns, single_runs
 from digitlab.tracking.workspace import Workspace
-from tests.helpers import SMALL_STUDY, command
+from tests.helpers import SMALL_STUDY, background, command
 from tests.stores import children
 
 
@@ -129,8 +131,26 @@ def test_a_refit_learns_from_all_images_and_needs_no_force(studied, digits):
 
     assert register("--refit")["run_id"] == refit["run_id"]
     assert not register()["champion"]
-    assert command("register", new.id, "--refit").refused("held no images out")
+    assert register(new.id, "--refit")["version"] == 2
+    assert command("register", train("--no-hold-out"), "--refit").refused("held no images out")
     assert register(train("--epochs", 60, "--hidden", 300, "--batch-size", 16))["champion"]
+
+
+def test_a_refit_is_made_once_whatever_cuts_it_short(workspace, monkeypatch):
+    source = train("--epochs", 3)
+    with monkeypatch.context() as patch:  # stopped between recording and registering
+        patch.setattr(registry, "add_version", lambda *_: sys.exit(1))
+        assert command("register", "--refit").code == 1
+    first, second = register("--refit"), register("--refit")
+    assert (first["refit_of"], first["champion"], second["version"]) == (source, True, 1)
+    assert len(single_runs(Workspace())) == 2
+
+
+def test_two_refits_at_once_make_one_version(workspace):
+    program = sys.executable, "-m", "digitlab", "register", train(), "--refit"
+    with background(*program) as one, background(*program) as other:
+        assert (one.wait(), other.wait()) == (0, 0)
+    assert (len(list_versions(Workspace())), len(single_runs(Workspace()))) == (1, 2)
 
 
 def test_a_refit_of_a_run_on_few_images_is_judged_by_all(workspace, digits):

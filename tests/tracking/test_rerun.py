@@ -9,10 +9,10 @@ import pytest
 from digitlab import Config, load_data, train_evaluate
 from digitlab.backends import own
 from digitlab.tracking.loading import load_network
-from digitlab.tracking.registration import register
-from digitlab.tracking.rerun import rerun
 from digitlab.tracking.single import SingleRuns
 from digitlab.tracking.workspace import Workspace
+from digitlab.workflows.registration import register
+from digitlab.workflows.rerun import rerun
 from tests.helpers import ROOT, command
 
 CALM = Config(hidden=20, epochs=5)

@@ -5,6 +5,8 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
 import alembic.command
 import pytest
@@ -12,6 +14,7 @@ from alembic.script import ScriptDirectory
 from mlflow.store.db import utils as schema
 
 from digitlab.tracking import database
+from digitlab.tracking.schema import url_of
 from digitlab.tracking.workspace import Workspace
 from tests.helpers import SMALL_STUDY, Outcome, command, contents, need, python
 from tests.stores import assert_whole, collect_garbage
@@ -94,10 +97,54 @@ def test_a_copy_works_and_leaves_the_original_alone(place, studied, digits, tmp_
     assert {path.name for path in tmp_path.iterdir()} == {place}
 
 
+def test_clean_in_a_copy_spares_what_a_link_leads_to(empty_folder, digits, tmp_path, monkeypatch):
+    (tmp_path / "scratch").mkdir()
+    (empty_folder / "mlruns").symlink_to(tmp_path / "scratch")
+    replace(SMALL_STUDY, trials=1, seeds=1).run(digits, workers=1)
+    models = set(tmp_path.glob("scratch/**/network.npz"))
+    copy = shutil.copytree(empty_folder, tmp_path / "copy", symlinks=True)
+    monkeypatch.setenv("DIGITLAB_WORKSPACE", str(copy))
+    assert "3 models are left alone" in command("clean", "--yes").out
+    assert set(tmp_path.glob("scratch/**/network.npz")) == models
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DIGITLAB_WORKSPACE", str(empty_folder.rename(tmp_path / "moved")))
+    assert "Removed 3 models" in command("clean", "--yes").out
+
+
+@pytest.mark.parametrize(
+    ("location", "home", "expected"),
+    [
+        (r"C:\my lab\mlruns\7\run", r"C:\my lab\mlruns", "mlruns/7/run"),
+        ("file:///c:/my%20lab/mlruns/7", r"C:\my lab\mlruns", "mlruns/7"),
+        (r"file:C:\lab\mlruns/7", r"C:\lab\mlruns", "mlruns/7"),
+        ("file:///a%2520b/mlruns/7", "/a%20b/mlruns", "mlruns/7"),
+        ("/lab/mlruns-2/7", "/lab/mlruns", "/lab/mlruns-2/7"),
+        ("/Lab/mlruns/7", "/lab/mlruns", "/Lab/mlruns/7"),
+        ("s3://lab/mlruns/7", "/lab/mlruns", "s3://lab/mlruns/7"),
+    ],
+)
+def test_every_spelling_of_a_place_in_the_workspace_becomes_relative(location, home, expected):
+    assert database.relative(location, [home]) == expected
+
+
+def test_an_mlflow_with_other_insides_is_named(workspace, monkeypatch):
+    with closing(sqlite3.connect("mlflow.db")) as connection, connection:
+        connection.execute("ALTER TABLE experiment_tags RENAME TO notes")
+    assert command(*TRAIN).refused("does not know the insides of MLflow 3.")
+    monkeypatch.delattr(schema, "_get_alembic_config")
+    assert command(*TRAIN).refused("does not know the insides of MLflow 3.", "_get_alembic")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it uses POSIX permissions")
+def test_other_users_can_read_neither_runs_nor_models(empty_folder):
+    command(*TRAIN)
+    assert [Path(x).stat().st_mode & 0o077 for x in ("mlflow.db", "mlruns")] == [0, 0]
+
+
 def test_a_newer_format_is_refused_untouched(studied):
-    (studied / "mlruns" / "workspace.json").write_text('{"format": 3}')
+    (studied / "mlruns" / "workspace.json").write_text('{"format": 4}')
     before = contents(studied)
-    assert command(*TRAIN).refused("format 3", "upgrade digitlab")
+    assert command(*TRAIN).refused("format 4", "upgrade digitlab")
     assert contents(studied) == before
 
 
@@ -110,7 +157,7 @@ def test_a_newer_schema_is_refused_untouched(studied):
 
 
 def test_an_older_schema_is_upgraded_after_a_backup(studied):
-    config = schema._get_alembic_config(database.url_of(studied / "mlflow.db"))
+    config = schema._get_alembic_config(url_of(studied / "mlflow.db"))
     older = list(ScriptDirectory.from_config(config).walk_revisions())[2].revision
     alembic.command.downgrade(config, older)
     before = (studied / "mlflow.db").read_bytes()
@@ -133,12 +180,13 @@ def test_a_read_only_workspace_can_be_read_and_refuses_training(studied):
         program[:0] = need(shutil.which("setpriv"), "setpriv"), "--bounding-set=-dac_override"
     before = contents(studied)
     subprocess.run(["chmod", "-R", "a-w", studied], check=True)
-    runs, train = (
+    runs, report, train = (
         subprocess.run([*program, *map(str, x)], capture_output=True, text=True)
-        for x in (["runs", "small"], TRAIN)
+        for x in (["runs", "small"], ["report", "--export", studied.parent / "out"], TRAIN)
     )
     subprocess.run(["chmod", "-R", "u+w", studied], check=True)
     assert "log2(in)" in runs.stdout
+    assert (report.returncode, (studied.parent / "out/findings.md").exists()) == (0, True)
     assert Outcome(train.returncode, "", train.stderr).refused("Permission denied")
     assert "epoch 1" not in train.stderr
     assert contents(studied) == before

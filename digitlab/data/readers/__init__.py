@@ -78,7 +78,7 @@ def _read_folder(folder: Path, options: Options) -> Parts:
     found = list(files.walk(folder))
     samples = folders.samples_among(found)
     data = list(filter(is_data_file, sorted(set(found) - set(samples))))
-    tables = _narrow_tables(data, options) if samples and not options.first_revision else {}
+    tables = _narrow_tables(data, options) if samples else {}
     rivals = [x for x in data if not (x in tables or is_narrow(x) or files.is_archive(x))]
     labels, used = labelling.labels_in_tables(folder, samples if tables else [], tables, options)
     if not labels and not any(role_of(x.name) == "train" for x in rivals):

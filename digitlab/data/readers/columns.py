@@ -19,15 +19,15 @@ Columns = list[int]
 
 def images_in(origin: Path | str, table: Table, options: Options) -> Images:
     rest = list(range(table.width))
-    has_pixels = table.width >= NARROW or options.image_shape or _numbered(table, rest, options)
-    if not (has_pixels or options.first_revision):
+    is_wide = table.width >= options.narrowest
+    if not (is_wide or options.image_shape or _numbered(table, rest, options)):
         raise DigitlabError(
             f"{origin} holds no images, only {table.width} columns. If it labels pictures, give "
             f"the folder that holds both. For images of under {NARROW} pixels, give --image-shape."
         )
     named = _named_labels(origin, table, options.label_column)
     rest = _without(rest, named or [])
-    split = [] if options.first_revision else split_column(table, rest)
+    split = split_column(table, rest)
     rest = _without(rest, split)
     index: Columns = []
     while len(index) < 2 and _starts_with_index(table, rest, named is not None, options):

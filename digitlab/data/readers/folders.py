@@ -72,7 +72,7 @@ def decode(
         if isinstance(source, Path) and not is_picture(source):
             pages, remedy = [read_bitmap(source)], ""
         else:
-            pages = grey_pages(source, name, options.image_shape, options.first_revision)
+            pages = grey_pages(source, name, options.image_shape)
             remedy = ": give --image-shape to resize them"
         for page in pages:
             images.append(page)

@@ -169,8 +169,6 @@ def _hdf5(path: Path, file: IO[bytes], options: Options) -> Pairs:
         if h5py.check_string_dtype(dataset.dtype):
             return np.array(dataset.asstr()[()], str)
         array = dataset[...].T if is_matlab else dataset[...]
-        if options.first_revision:
-            return array
         if "MATLAB_object_decode" in dataset.attrs and names_labels(name := dataset.name[1:]):
             raise DigitlabError(f"{path}: {name} is a MATLAB object: save cellstr({name})")
         if h5py.check_ref_dtype(dataset.dtype):

@@ -12,9 +12,6 @@ from digitlab.data.readers.columns import label_column, split_column
 from digitlab.data.readers.table import Table
 from digitlab.errors import DigitlabError
 
-FIRST_REVISION_SKIPPED = re.compile(
-    r"(?i)(^|/)(~|__|readme|licen[sc]e)|\.(p[pn]m|jpe|jfif|hei[cf]|avif|jp2)$"
-)
 DIGIT_WORD = "zero|one|two|three|four|five|six|seven|eight|nine"
 CLASS_NAME = re.compile(rf"(?i)(class|digit|label)?[\W_]?\d+|.|{DIGIT_WORD}")
 SURELY_TRAINING = re.compile(r"(?i)train[\W_]?(ing|set|data|im|digit)")
@@ -98,9 +95,6 @@ def _finder(folder: Path, samples: list[Path]) -> Callable[[str, str], Path | No
 def labels_in_paths(folder: Path, samples: list[Path], options: Options) -> Labels:
     """Find the folder level, or the field of the file names, that gives the class."""
     paths = {x: x.parts[len(folder.parts) :] for x in samples}
-    if options.first_revision:
-        kept = {x: y for x, y in paths.items() if not FIRST_REVISION_SKIPPED.search("/".join(y))}
-        return _as_first_revision(kept, "")
     by_role: dict[str, dict[Path, Names]] = defaultdict(dict)
     places = _without_roles(folder, {x[:-1] for x in paths.values()})
     is_in_names = len(places) == 1 and {role_of(x.stem) for x in paths} >= {"train", "test"}
@@ -114,22 +108,6 @@ def labels_in_paths(folder: Path, samples: list[Path], options: Options) -> Labe
         found = dict(zip(own, _classes(folder, own, options), strict=True))
         labelled = {path: label for path, label in found.items() if label}
         labels |= {path: (role, label) for path, label in (labelled or found).items()}
-    return labels
-
-
-def _as_first_revision(paths: dict[Path, Names], role: str) -> Labels:
-    """The rule of version 0.1: the topmost folders that are no parts, or the name up to `_`."""
-    tops = dict.fromkeys(names[0] for names in paths.values() if len(names) > 1)
-    loose = {x: (role, x.name.split("_")[0]) for x, names in paths.items() if len(names) == 1}
-    if "train" in map(role_of, tops):
-        parts = {top: role_of(top) for top in tops if role_of(top)}
-    elif len(tops) == 1 and not loose:
-        parts = dict.fromkeys(tops, role)
-    else:
-        return {x: (role, names[0]) for x, names in paths.items() if len(names) == 2} or dict(loose)
-    labels: Labels = {}
-    for top, part in parts.items():
-        labels |= _as_first_revision({x: y[1:] for x, y in paths.items() if y[0] == top}, part)
     return labels
 
 

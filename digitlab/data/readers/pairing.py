@@ -32,7 +32,7 @@ def pair(path: Path, variables: Variables, options: Options) -> dict[str, Images
     if not stacks:
         raise _refusal(path, variables, "no images")
     splits = [x for x in labels if not names_labels(x) and as_roles(labels[x]) is not None]
-    roles = as_roles(labels.pop(splits[0])) if splits and not options.first_revision else None
+    roles = as_roles(labels.pop(splits[0])) if splits else None
     chosen = {x: _labels_for(path, x, stacks, labels, options) for x in stacks}
     if any(map(names_labels, chosen.values())):  # then another list fits a stack by chance
         chosen = {x: y if names_labels(y) or role_of(y) else "" for x, y in chosen.items()}

@@ -12,13 +12,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from digitlab.data.images import Options, compact
+from digitlab.data.images import NARROW, Options, compact
 from digitlab.data.labels import as_numbers
 from digitlab.data.names import INDEX_HEADING, LABEL_HEADINGS
 from digitlab.data.spreadsheet import from_text
 from digitlab.errors import DigitlabError
 
-NARROW = 16  # a table of fewer columns holds no images
 PADDING = " \t,;|"
 NUMBER = re.compile(r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)")
 BLOCK = 2000  # lines parsed at once
@@ -78,7 +77,7 @@ def parse(
     blocks, numbers = [], []
     while block := list(itertools.islice(rows, BLOCK)):
         if separator != "," and width >= NARROW:
-            block = [(number, _with_points(x, options.first_revision)) for number, x in block]
+            block = [(number, _with_points(x)) for number, x in block]
         blocks.append(compact(_parse_block(path, block, separator, width, words)))
         numbers += [number for number, _ in block]
     columns = {index: np.array(column) for index, column in words.items()}
@@ -170,8 +169,8 @@ def _keep(column: list[str], cell: str) -> int:
     return 0
 
 
-def _with_points(text: str, everywhere: bool) -> str:
+def _with_points(text: str) -> str:
     """Turn decimal commas into points, and leave a label's comma alone."""
-    if everywhere or not re.search(r",(?!\d)", text):
+    if not re.search(r",(?!\d)", text):
         return text.replace(",", ".")
     return re.sub(r",(?=\d)", ".", text)

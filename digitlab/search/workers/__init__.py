@@ -11,7 +11,8 @@ from typing import Any
 from digitlab.data.dataset import Dataset
 from digitlab.model.config import Config
 from digitlab.search.behaviour import Behaviour
-from digitlab.training.loop import Epoch, Failure, Result, train_evaluate
+from digitlab.training.loop import train_evaluate
+from digitlab.training.results import Epoch, Failure, Result
 
 Outcome = Result | Failure
 OTHER_CODE = "it computes differently from the code that this study was started with"

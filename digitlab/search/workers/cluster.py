@@ -15,7 +15,7 @@ from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, address_error, first_line
 from digitlab.search.workers import OTHER_CODE, Order, Outcome, Workers, attempt
-from digitlab.training.loop import Failure
+from digitlab.training.results import Failure
 
 BACKLOG = 32  # waiting tasks are what makes an adaptive cluster grow
 TRIES = 5  # for a task that is cancelled again and again

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 import psutil
-from joblib.externals.loky import ProcessPoolExecutor
+from loky import ProcessPoolExecutor
 
 from digitlab.data.dataset import Dataset, Split
 from digitlab.search.signals import ctrl_c_ignored
 from digitlab.search.workers import Order, Outcome, Workers, attempt
-from digitlab.training.loop import Failure
+from digitlab.training.results import Failure
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 

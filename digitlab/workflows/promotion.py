@@ -6,18 +6,20 @@ from contextlib import suppress
 from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.model.scoring import METRICS
+from digitlab.tracking.entries import CROSS_FITTED, REFIT_OF
 from digitlab.tracking.models import load_model
 from digitlab.tracking.registry import Version
-from digitlab.tracking.runs import CROSS_FITTED
 from digitlab.tracking.workspace import Workspace
 
-IMAGES, REFIT_OF, METRIC = "validation_fingerprint", "refit_of", "metric"
+IMAGES, METRIC = "validation_fingerprint", "metric"
 NON_DIGITS = "non_digits"
 NON_DIGITS_WORTH = 0.01  # of accuracy: validation images hold only digits, so they can't show it
 
 
 def standing(run: Run) -> dict[str, str]:
     """The tags of a version that its rivals are compared with."""
+    if run.refit_of:
+        return {**run.stands_for, REFIT_OF: run.refit_of}
     tags = {NON_DIGITS: str(run.config.non_digits)} if run.config.non_digits else {}
     if run.validation_accuracy is not None:
         tags |= score_tags(run.validation_accuracy, run.cross_fitted)

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from digitlab.analysis.records import Run, shown
@@ -12,19 +12,19 @@ from digitlab.data.dataset import Dataset
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
 from digitlab.model.metrics import evaluate
-from digitlab.model.network import Network
 from digitlab.model.scoring import METRICS, all_scores
 from digitlab.tracking import registry
-from digitlab.tracking.contest import IMAGES, REFIT_OF, contest, score_tags, standing
+from digitlab.tracking.entries import REFIT_OF, named_metrics
+from digitlab.tracking.models import RUN_URI, network_of, source_run
 from digitlab.tracking.origin import reload_data
 from digitlab.tracking.registry import Version
-from digitlab.tracking.retraining import trainer_for
-from digitlab.tracking.runs import add_metrics, load_ranking, named_metrics, network_of
-from digitlab.tracking.single import SingleRuns, single_runs
-from digitlab.tracking.studies import find_study, list_studies, numbered
-from digitlab.tracking.uris import RUN_URI, source_run
+from digitlab.tracking.runs import add_metrics
+from digitlab.tracking.single import single_runs
+from digitlab.tracking.studies import find_study, list_studies, load_ranking, numbered
 from digitlab.tracking.workspace import Workspace
-from digitlab.training.loop import Epoch, Result
+from digitlab.training.results import Epoch
+from digitlab.workflows.promotion import IMAGES, contest, standing
+from digitlab.workflows.refitting import refit_of
 
 NOTHING = "nothing to register: run `python studies/hidden_size.py` first"
 DATA = "data_fingerprint"
@@ -99,11 +99,9 @@ def register(
         raise DigitlabError(NOTHING)
     chosen, tags = _choose(workspace, source, smallest)
     moved = None if data is None else load_data(data)
-    dataset = functools.cache(lambda: reload_data(workspace, chosen.origin, moved))
-    run, tags = chosen, tags | _facts(chosen)
-    if refit:
-        run, scores = _refit(workspace, chosen, dataset, on_epoch)
-        tags |= {REFIT_OF: chosen.id, **scores}
+    dataset = functools.cache(lambda: reload_data(workspace, chosen, moved))
+    run = refit_of(workspace, chosen, dataset, on_epoch) if refit else chosen
+    tags |= _facts(run)
 
     with workspace.lock("registry"):
         versions = registry.list_versions(workspace)
@@ -146,8 +144,6 @@ def _choose(workspace: Workspace, source: str | None, smallest: bool) -> tuple[R
         raise DigitlabError(NOTHING)
     study = find_study(workspace, source)
     ranking = load_ranking(workspace, study)
-    if not study.finished or ranking.missing_groups:
-        raise DigitlabError(f"study {study.name} is unfinished: finish it, or name one of its runs")
     setting = ranking.smallest if smallest else ranking.best
     return setting.best_run, {
         "study": study.name,
@@ -156,50 +152,6 @@ def _choose(workspace: Workspace, source: str | None, smallest: bool) -> tuple[R
         f"mean_validation_{setting.metric}": str(setting.score.mean),
         "seeds": str(setting.accuracy.count),
     }
-
-
-def _refit(
-    workspace: Workspace, run: Run, data: Callable[[], Dataset], on_epoch: Callable[[Epoch], None]
-) -> tuple[Run, dict[str, str]]:
-    """Train a run's setting on all images but the test set, unless that is registered already.
-
-    Also returns the validation scores that the refit stands for, as tags.
-    """
-    for version in registry.list_versions(workspace):
-        if version.tags.get(REFIT_OF) == run.id and (
-            old := registry.run_behind(workspace, version)
-        ):
-            return old, version.tags
-    if run.score is None:
-        why = f"its ending is {run.ending}" if run.config.hold_out else "it held no images out"
-        raise DigitlabError(f"run {run.id} can't be refit: {why}")
-    config, dataset = run.config.replace(train_size=None), replace(data(), training_limit=None)
-    runs = SingleRuns(workspace, unfolded := replace(dataset, fold=None))
-    train = functools.partial(trainer_for(workspace, run), on_epoch=on_epoch)
-    validated: Run | Result
-    calibrated: Network | None
-    if run.config.train_size or data().training_limit:  # a part says little about the whole
-        validated = train(config, dataset)
-        _refuse_if_lost(validated)
-        calibrated, cross_fitted = validated.network, validated.cross_fitted_scores
-    else:
-        validated, calibrated = run, network_of(workspace, run) if run.model_id else None
-        cross_fitted = run.cross_fitted
-
-    # No epoch can be chosen now. A constant rate stops at the one that was best; others need all.
-    epochs = validated.best_epoch if config.schedule == "constant" else config.epochs
-    result = train(config.replace(hold_out=False, epochs=epochs), unfolded)
-    if calibrated:  # no images are left to calibrate on
-        network = replace(result.network, temperature=calibrated.temperature)
-        result = replace(result, network=network)
-    refit = runs.record(result, f"refit {config.backend} {shown(config, 'hidden')}")
-    _refuse_if_lost(refit)
-    return refit, score_tags(validated.validation_accuracy, cross_fitted)
-
-
-def _refuse_if_lost(refit: Run | Result) -> None:
-    if refit.cause:
-        raise DigitlabError(f"the refit {refit.cause}: register the run without --refit")
 
 
 def _facts(run: Run) -> dict[str, str]:
@@ -223,7 +175,7 @@ def _complete(workspace: Workspace, champion: Version) -> list[str]:
     if "test_accuracy" not in champion.tags and (run := registry.run_behind(workspace, champion)):
         registry.add_tags(workspace, champion, _facts(run))
         with suppress(DigitlabError):  # its data may be gone
-            if test := _test(workspace, run, lambda: reload_data(workspace, run.origin)):
+            if test := _test(workspace, run, lambda: reload_data(workspace, run)):
                 registry.add_tags(workspace, champion, test)
                 accuracy = _stated(float(test["test_accuracy"]), run)
                 return [f"{champion.uri}, registered by hand, has test accuracy {accuracy}"]

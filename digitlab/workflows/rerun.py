@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,12 +14,12 @@ from digitlab.data.dataset import Dataset
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
 from digitlab.model.network import Network
+from digitlab.tracking.models import RUN_URI, network_of, source_run
 from digitlab.tracking.origin import reload_data
-from digitlab.tracking.retraining import trainer_for
-from digitlab.tracking.runs import StoredDetails, network_of
-from digitlab.tracking.uris import RUN_URI, source_run
+from digitlab.tracking.runs import StoredDetails
 from digitlab.tracking.workspace import Workspace
-from digitlab.training.loop import Result
+from digitlab.training.results import Result
+from digitlab.workflows.retraining import trainer_for
 
 EXACT, ROUNDING, DIFFERS = "matches exactly", "agrees within rounding", "differs"
 # The relative gaps that rounding leaves in a calm training.
@@ -82,9 +83,11 @@ def rerun(run_id: str, *, data: Any = None) -> Rerun:
     run = source_run(workspace := Workspace.existing(), run_id)
     if run.ending == "failed":
         raise DigitlabError(f"run {run.id} failed, so it has nothing to compare: {run.cause}")
-    dataset = reload_data(workspace, run.origin, None if data is None else load_data(data))
+    dataset = reload_data(workspace, run, None if data is None else load_data(data))
     losses = StoredDetails(workspace).curve(run, "train_loss")
-    weights = _flat(network_of(workspace, run)) if run.model_id else None
+    weights = None
+    with suppress(DigitlabError):  # it diverged, or its model has been cleaned away
+        weights = _flat(network_of(workspace, run))
     old = Trace(run.ending, losses, run.validation_accuracy, weights)
     train = partial(_train, trainer_for(workspace, run), run, dataset, old)
     new = train(0)

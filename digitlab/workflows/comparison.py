@@ -9,8 +9,8 @@ from digitlab.analysis.verdicts import Verdict, compare_with_baseline, confirmin
 from digitlab.analysis.wording import warning_clause
 from digitlab.errors import DigitlabError
 from digitlab.model.scoring import METRICS, metric_name
-from digitlab.tracking.runs import StoredDetails, get_run, load_ranking
-from digitlab.tracking.studies import find_study
+from digitlab.tracking.runs import StoredDetails, get_run
+from digitlab.tracking.studies import find_study, load_ranking
 from digitlab.tracking.workspace import Workspace
 
 WORDS = {

@@ -8,9 +8,10 @@ from digitlab.analysis.records import Run
 from digitlab.backends import own
 from digitlab.errors import DigitlabError
 from digitlab.model.config import OWN_FILE
-from digitlab.tracking.runs import starting_network
+from digitlab.tracking.models import starting_network
 from digitlab.tracking.workspace import Workspace
-from digitlab.training.loop import Result, train_evaluate
+from digitlab.training.loop import train_evaluate
+from digitlab.training.results import Result
 
 
 def trainer_for(workspace: Workspace, run: Run) -> Callable[..., Result]:

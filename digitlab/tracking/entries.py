@@ -1,0 +1,194 @@
+"""A training as MLflow holds it, there and back. Its tags, metrics and files are named here."""
+
+import io
+import json
+import math
+import time
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from digitlab.analysis.records import Role, Run, shown
+from digitlab.backends.own import SOURCES
+from digitlab.data.dataset import Dataset
+from digitlab.errors import without_passwords
+from digitlab.model.config import Config
+from digitlab.model.metrics import Metrics
+from digitlab.model.network import Network
+from digitlab.model.scoring import METRICS, all_scores
+from digitlab.tracking.origin import SPLIT, read_origin, split_of
+from digitlab.training.results import Failure, Result
+
+EVALUATION, TEST, START = "evaluation.npz", "test.npz", "start.npz"
+FINE_TUNED, REFIT_OF, STANDS_FOR = "fine_tuned", "refit_of", "stands_for"
+CROSS_FITTED = "cross_fitted_"  # and then a metric's name
+MISTAKES_KEPT = 24
+FIGURES = "train_accuracy", "validation_accuracy", "validation_loss", "trial_score"
+
+Arrays = dict[str, Any]
+
+
+@dataclass(eq=False)
+class Entry:
+    """All that is to be written of one run."""
+
+    name: str
+    params: dict[str, str]
+    tags: dict[str, str]
+    start: int  # milliseconds
+    metrics: dict[str, float] = field(default_factory=dict)
+    curves: dict[str, dict[int, float]] = field(default_factory=dict)  # fields of `Epoch`
+    arrays: dict[str, Arrays] = field(default_factory=dict)  # by the name of their .npz file
+    files: dict[str, bytes] = field(default_factory=dict)
+    model: Network | None = None
+
+    @classmethod
+    def of(
+        cls, outcome: Result | Failure, name: str, dataset: Dataset, tags: dict[str, str]
+    ) -> "Entry":
+        config, ending = outcome.config, outcome.ending
+        if ending in ("pruned", "diverged", "failed"):
+            name += f" ({ending})"
+        # Layers as 69x69, since MLflow's charts read 69,69 as one number.
+        params = {setting: shown(config, setting) for setting in config.as_text()}
+        entry = cls(name, params, {**tags, "ending": ending}, int(1000 * time.time()))
+        entry.arrays[SPLIT] = split_of(dataset)
+        if config.backend in SOURCES:
+            file = Path(config.backend.rpartition("@")[0]).name
+            entry.files[f"code/{file}"] = SOURCES[config.backend].encode()
+        if outcome.cause:
+            entry.tags["cause"] = without_passwords(outcome.cause)[-5000:]
+        if isinstance(outcome, Result):
+            entry._add(outcome, dataset)
+        return entry
+
+    def as_run(self) -> Run:
+        """As it will be read back, but under an id of its own and with no model."""
+        run = read_run(uuid.uuid4().hex, "", "", self.params, self.tags, self.metrics)
+        assert run
+        return run
+
+    def _add(self, result: Result, dataset: Dataset) -> None:
+        self.start -= int(1000 * result.train_seconds)
+        self.tags["metric"] = result.metric
+        self.metrics["parameters"] = result.parameters
+        for epoch in result.history:
+            for name, value in vars(epoch).items():
+                if name != "number" and value is not None:
+                    self.curves.setdefault(name, {})[epoch.number] = float(value)
+        if result.start_from:
+            result.start_from.save(start := io.BytesIO())
+            self.files[START], self.tags[FINE_TUNED] = start.getvalue(), "true"
+        if result.cause:
+            return
+        self.model = result.network
+        self.metrics |= _summary(result)
+        if warning := result.metrics.counts.warning:
+            self.tags["warning"] = warning
+        if result.validation_accuracy is not None:
+            self.arrays[EVALUATION] = _evaluation(result, dataset)
+
+
+def read_run(
+    run_id: str,
+    experiment_id: str,
+    location: str,
+    params: dict[str, str],
+    tags: dict[str, str],
+    metrics: dict[str, float],
+) -> Run | None:
+    """None unless it is a training, with tags that still make sense after any edit."""
+    figures: dict[str, Any] = {name: metrics.get(name) for name in FIGURES}
+    try:
+        config = Config(**{name: x for name, x in params.items() if name in Config.model_fields})
+        facts = config, read_origin(tags), _read_role(tags), tags["ending"]
+        stands_for = dict(json.loads(tags.get(STANDS_FOR, "{}")))
+    except (ValueError, KeyError, TypeError):
+        return None
+    return Run(
+        run_id,
+        experiment_id,
+        location,
+        *facts,
+        cause=tags.get("cause", "").strip().rpartition("\n")[2],  # the tag has the traceback
+        model_id=tags.get("model_id"),
+        parameters=int(metrics.get("parameters", 0)),
+        train_seconds=metrics.get("train_seconds", 0),
+        best_epoch=int(metrics.get("best_epoch", 0)),
+        is_fine_tuned=FINE_TUNED in tags,
+        warning=tags.get("warning", ""),
+        metric=tags["metric"] if tags.get("metric") in METRICS else "accuracy",
+        cross_fitted=_scores(metrics, CROSS_FITTED),
+        test_scores=_scores(metrics, "test_"),
+        refit_of=tags.get(REFIT_OF),
+        stands_for=stands_for,
+        **figures,
+    )
+
+
+def named_metrics(part: str, metrics: Metrics) -> dict[str, float]:
+    figures = {**all_scores(metrics.counts), "accuracy": metrics.accuracy, "loss": metrics.loss}
+    return {f"{part}_{name}": value for name, value in figures.items()}
+
+
+def role_tags(role: Role) -> dict[str, str]:
+    tags = {"phase": role.phase, "group": role.group, "tuned": json.dumps(role.tuned)}
+    optional = {"rule": "; ".join(role.rules), "trial": role.trial, "fold": role.fold}
+    optional["space"] = json.dumps(role.space) if role.space else None
+    return tags | {name: str(x) for name, x in optional.items() if x not in (None, "")}
+
+
+def _read_role(tags: dict[str, str]) -> Role | None:
+    if not tags.keys() >= {"phase", "group", "tuned"}:
+        return None
+    trial, fold = (int(tags[name]) if name in tags else None for name in ("trial", "fold"))
+    return Role(
+        "tune" if tags["phase"] == "tune" else "repeat",
+        tags["group"],
+        tuple(tags["rule"].split("; ")) if "rule" in tags else (),
+        json.loads(tags["tuned"]),
+        json.loads(tags.get("space", "{}")),
+        trial,
+        fold,
+    )
+
+
+def _scores(metrics: dict[str, float], prefix: str) -> dict[str, float]:
+    return {name: metrics[prefix + name] for name in METRICS if prefix + name in metrics}
+
+
+def _summary(result: Result) -> dict[str, float]:
+    summary = {"train_seconds": result.train_seconds, "best_epoch": result.best_epoch}
+    summary["train_accuracy"] = result.history[result.best_epoch - 1].train_accuracy
+    summary |= {CROSS_FITTED + name: x for name, x in result.cross_fitted_scores.items()}
+    if result.config.hold_out:
+        summary |= named_metrics("validation", result.metrics)
+    if result.trial_score is not None:
+        summary["trial_score"] = result.trial_score
+    if result.test_metrics:
+        summary |= named_metrics("test", result.test_metrics)
+    return {name: float(value) for name, value in summary.items() if math.isfinite(value)}
+
+
+def _evaluation(result: Result, dataset: Dataset) -> Arrays:
+    """What a report needs of the validation images, so that it can do without the data."""
+    metrics = result.metrics
+    scored = metrics.predicted if result.cross_fitted is None else result.cross_fitted
+    small = np.min_scalar_type(len(metrics.confusion))
+    wrong = np.flatnonzero(metrics.predicted != metrics.labels)
+    ranks = np.argsort(np.argsort(-metrics.confidence, kind="stable"))[wrong]  # 0 is the surest
+    worst = wrong[np.argsort(ranks)[:MISTAKES_KEPT]]
+    return {
+        "labels": metrics.labels.astype(small),
+        "predicted": scored.astype(small),
+        "confusion": metrics.confusion,
+        "wrong": wrong,
+        "wrong_ranks": ranks,
+        "worst_pixels": dataset.validation.pixels[worst],
+        "worst_labels": metrics.labels[worst],
+        "worst_predicted": metrics.predicted[worst],
+        "worst_confidence": metrics.confidence[worst],
+    }

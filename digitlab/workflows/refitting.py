@@ -1,0 +1,76 @@
+"""Train a run's setting again, on the training and validation images together."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from digitlab.analysis.records import Run, shown
+from digitlab.data.dataset import Dataset
+from digitlab.errors import DigitlabError
+from digitlab.tracking import registry
+from digitlab.tracking.entries import REFIT_OF, STANDS_FOR
+from digitlab.tracking.models import network_of
+from digitlab.tracking.single import SingleRuns, single_runs
+from digitlab.tracking.workspace import Workspace
+from digitlab.training.results import Epoch, Result
+from digitlab.workflows.promotion import score_tags, standing
+from digitlab.workflows.retraining import trainer_for
+
+
+def refit_of(
+    workspace: Workspace, run: Run, data: Callable[[], Dataset], on_epoch: Callable[[Epoch], None]
+) -> Run:
+    """A run has one refit, however often it is asked for, and whatever cut an earlier try short."""
+    with workspace.lock(f"refit-{run.id}"):
+        return _stored(workspace, run) or _train(workspace, run, data, on_epoch)
+
+
+def _stored(workspace: Workspace, run: Run) -> Run | None:
+    for version in registry.list_versions(workspace):
+        if run.id == version.run_id and REFIT_OF in version.tags:
+            return run  # it is one itself
+        if run.id == version.tags.get(REFIT_OF) and (
+            old := registry.run_behind(workspace, version)
+        ):
+            return old
+    if run.refit_of:
+        return run
+    return next((x for x in single_runs(workspace) if x.refit_of == run.id and x.model_id), None)
+
+
+def _train(
+    workspace: Workspace, run: Run, data: Callable[[], Dataset], on_epoch: Callable[[Epoch], None]
+) -> Run:
+    if run.score is None:
+        why = f"its ending is {run.ending}" if run.config.hold_out else "it held no images out"
+        raise DigitlabError(f"run {run.id} can't be refit: {why}")
+    config, dataset = run.config.replace(train_size=None), replace(data(), training_limit=None)
+    runs = SingleRuns(workspace, unfolded := replace(dataset, fold=None))
+    train = partial(trainer_for(workspace, run), on_epoch=on_epoch)
+
+    # No images will be left to choose an epoch, to calibrate or to validate on.
+    best_epoch, temperature, stands_for = run.best_epoch, None, standing(run)
+    if run.config.train_size or data().training_limit:  # a part says little about the whole
+        _refuse_if_lost(whole := train(config, dataset))
+        best_epoch, temperature = whole.best_epoch, whole.network.temperature
+        stands_for |= score_tags(whole.validation_accuracy, whole.cross_fitted_scores)
+    else:
+        with suppress(DigitlabError):  # its model has been cleaned away
+            temperature = network_of(workspace, run).temperature
+
+    # A constant rate stops at the epoch that was best. Other schedules need all of theirs.
+    epochs = best_epoch if config.schedule == "constant" else config.epochs
+    result = train(config.replace(hold_out=False, epochs=epochs), unfolded)
+    if temperature:
+        result = replace(result, network=replace(result.network, temperature=temperature))
+    name = f"refit {config.backend} {shown(config, 'hidden')}"
+    refit = runs.record(result, name, {REFIT_OF: run.id, STANDS_FOR: json.dumps(stands_for)})
+    _refuse_if_lost(refit)
+    return refit
+
+
+def _refuse_if_lost(refit: Run | Result) -> None:
+    if refit.cause:
+        raise DigitlabError(f"the refit {refit.cause}: register the run without --refit")
