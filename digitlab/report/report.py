@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 CLASSES_ABREAST = 10
+LINE_LENGTH = 95  # characters of a printed table
 RUN_COLUMNS = "ending", "validation_accuracy", "validation_loss", "train_accuracy", "best_epoch"
 
 
@@ -177,10 +178,18 @@ def _render(report: Report, pictures: dict[str, str]) -> str:
         recommended_row=ranking.settings.index(ranking.smallest),
         recommended_title=title(ranking, ranking.smallest),
         recommended_figure=figure(ranking, ranking.smallest),
+        is_crowded=_is_crowded,
         test_tables=_in_parts(report),
         sections=sections,
         pictures=pictures,
     )
+
+
+def _is_crowded(table: Table) -> bool:
+    """Whether it is too wide for paper even with a word to a line."""
+    header, rows = table
+    words = (" ".join(column).split() for column in zip(header, *rows, strict=True))
+    return sum(max(map(len, column), default=0) + 1 for column in words) > LINE_LENGTH
 
 
 def _in_parts(report: Report) -> list[Table]:

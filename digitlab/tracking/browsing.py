@@ -34,6 +34,7 @@ def create_app(workspace: Workspace) -> Any:
     os.chdir(home := workspace.database.parent if workspace.database else Path.cwd())
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     logging.getLogger("mlflow.server").setLevel(logging.CRITICAL)  # the page shows its errors
+    logging.getLogger("uvicorn.error").addFilter(lambda record: not record.exc_info)
     with warnings.catch_warnings(action="ignore"):
         app, page = internals.server_app(workspace.uri, (home / ARTIFACTS).as_uri())
     script = Path(__file__).with_name("browsing.js").read_text("utf-8")

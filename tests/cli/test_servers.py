@@ -37,6 +37,11 @@ def test_the_ui_shows_the_answer_to_its_owner_alone_and_ends_with_a_kill(studied
         page.get_by_role("columnheader", name="validation_accuracy").first.wait_for()
         expect(page.get_by_role("row").filter(has_text="seed").first).to_be_visible()
         expect(page.get_by_placeholder("Ask a question")).to_have_count(0)
+        page.goto(f"{address.partition('#')[0]}#/experiments")
+        page.get_by_role("link", name="small").first.click()
+        page.wait_for_url("**viewStateShareKey=ranked**")
+        link = page.get_by_role("link", name="Open the report").get_attribute("href")
+        assert link.endswith(f"{parents('small')[0].info.run_id}/artifacts/report.html")
         page.goto(
             f"{address.partition('#')[0]}#/experiments/1/runs/{parents('small')[0].info.run_id}/artifacts"
         )

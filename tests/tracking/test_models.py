@@ -31,7 +31,7 @@ def test_the_champion_loads_with_plain_mlflow(champion, mnist):
     files = {
         path.suffix or path.name for path in champion.glob("mlruns/**/m-*/**/*") if path.is_file()
     }
-    assert files - {".pyc"} == {"MLmodel", ".npz", ".py", ".yaml", ".txt"}
+    assert files - {".pyc", "registered_model_meta"} == {"MLmodel", ".npz", ".py", ".yaml", ".txt"}
 
 
 def test_serving_works_as_the_docs_show(champion, mnist):
