@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from digitlab.data.loading import load_data as load_data
     from digitlab.errors import DigitlabError as DigitlabError
     from digitlab.interop.estimator import DigitClassifier as DigitClassifier
+    from digitlab.learners import Tuned as Tuned
+    from digitlab.learners.keras import KerasModel as KerasModel
     from digitlab.model.config import Config as Config
     from digitlab.model.network import Network as Network
     from digitlab.prediction.reading import predict as predict
@@ -26,10 +28,12 @@ _HOMES = {
     "Config": "model.config",
     "DigitClassifier": "interop.estimator",
     "DigitlabError": "errors",
+    "KerasModel": "learners.keras",
     "Network": "model.network",
     "Report": "report.report",
     "Result": "training.results",
     "Study": "study",
+    "Tuned": "learners",
     "check_gradients": "training.gradients",
     "compare": "workflows.comparison",
     "load_data": "data.loading",

@@ -5,19 +5,21 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from digitlab.analysis.effects import effects, effects_sentence
 from digitlab.analysis.headline import LONG_TRAINING, asks_for_duration, enough_epochs, headline
 from digitlab.analysis.ranking import Finalist, Ranking, gaps_to_best
-from digitlab.analysis.records import number
 from digitlab.analysis.statistics import late_rise
 from digitlab.analysis.verdicts import AS_GOOD, Verdict
 from digitlab.analysis.wording import (
     brief,
     figure,
+    gain,
     listing,
     name_of,
     percent,
     points,
     seconds,
+    size,
     span,
     title,
     verdict,
@@ -25,6 +27,7 @@ from digitlab.analysis.wording import (
 )
 
 COLLAPSE = 0.75  # of the best rate's accuracy; below it, learning has collapsed
+MANY = 12  # models that are set beside the baseline in a sentence each
 FEW = 4  # settings that are compared one by one
 
 
@@ -32,17 +35,26 @@ def findings(ranking: Ranking) -> list[str]:
     """The headline, and then the details."""
     questions: tuple[Callable[[Ranking], Iterator[str]], ...]
     questions = _recommended, _rivals, _budget, _rules, _size, _rates, _more_data, _architectures
-    questions += _duration, _speed
+    questions += _duration, _speed, _effects, _costs
     details = [sentence for question in questions for sentence in question(ranking)]
     return [" ".join(headline(ranking)), *details]
 
 
 def _recommended(ranking: Ranking) -> Iterator[str]:
-    if len(ranking.contenders) > 1:
+    if len(ranking.contenders) > 1 and not ranking.baseline:
         yield f"With {title(ranking, ranking.smallest)} it is {figure(ranking, ranking.smallest)}."
 
 
 def _rivals(ranking: Ranking) -> Iterator[str]:
+    if ranking.baseline:
+        for x, own in list(ranking.baseline_gaps.items())[:MANY]:
+            if x is not ranking.baseline:
+                aside = f", and {warning_clause(x.warning)}" if x.warning else ""
+                yield (
+                    f"With {title(ranking, x)} the mean is {x.score.mean:.2%}, {gain(own)} points "
+                    f"beside the baseline: {own.verdict}{aside}."
+                )
+        return
     others, tied = ranking.settings[1:], ranking.contenders
     if ranking.varied and len(others) < FEW:
         for x in others:
@@ -60,20 +72,22 @@ def _rivals(ranking: Ranking) -> Iterator[str]:
 def _budget(ranking: Ranking) -> Iterator[str]:
     if ranking.shares_budget:
         yield (
-            f"Every finalist trains for {ranking.best.config.epochs} epochs, the study's budget: "
-            "none was found to do better with fewer."
+            f"Every finalist trains for {ranking.best.setting.text('epochs')} epochs, the "
+            "study's budget: none was found to do better with fewer."
         )
 
 
 def _rules(ranking: Ranking) -> Iterator[str]:
-    if ranking.varied != ["hidden"] or any(len(x.config.hidden) > 1 for x in ranking.settings):
+    if ranking.varied != ["hidden"] or not all(
+        x.setting.number("hidden") for x in ranking.settings if x.rules
+    ):
         return
     families: dict[str, list[Finalist]] = defaultdict(list)
     for finalist in sorted(ranking.settings, key=lambda x: x.parameters):
         for rule in finalist.families:
             families[rule].append(finalist)
     for rule, members in families.items():
-        sizes = span([x.config.hidden[0] for x in members], "{}")
+        sizes = span([x.setting.value("hidden") for x in members], "{}")
         means = [x.score.mean for x in members]
         gaps = span([100 * (ranking.best.score.mean - x) for x in means], "{:.2f}")
         verdicts = " or ".join(dict.fromkeys(verdict(ranking, x) for x in members))
@@ -113,21 +127,25 @@ def _lines(ranking: Ranking, field: str) -> Iterator[tuple[str, list[Finalist]]]
     lines: dict[str, list[Finalist]] = defaultdict(list)
     for finalist in ranking.settings + ranking.diverged if field in ranking.varied else ():
         lines[name_of(finalist, others or ["hidden"])].append(finalist)
-    yield from lines.items()
+    if len(lines) <= FEW:  # with more, the effects say it in fewer words
+        yield from lines.items()
 
 
 def _rates(ranking: Ranking) -> Iterator[str]:
+    def rate(finalist: Finalist) -> float:
+        return finalist.setting.number("learning_rate") or 0
+
     for network, line in _lines(ranking, "learning_rate"):
         facts, gaps = [], gaps_to_best([x for x in line if x.runs], ranking.outline)
         top = line[0]
         if tied := [x for x, gap in gaps.items() if gap.verdict in (*AS_GOOD, Verdict.OPEN)]:
-            facts.append(f"the best rate is {top.config.rate:g} ({percent(top.score)} over seeds)")
+            facts.append(f"the best rate is {rate(top):g} ({percent(top.score)} over seeds)")
             if len(tied) > 1:
-                rates = listing(f"{x:g}" for x in sorted(x.config.rate for x in tied[1:]))
+                rates = listing(f"{x:g}" for x in sorted(rate(x) for x in tied[1:]))
                 facts.append(f"though the runs can't tell it from {rates}")
-        unstable = [x.config.rate for x in line if x.diverged]
+        unstable = [rate(x) for x in line if x.diverged]
         poor = [x for x in gaps if x.score.mean < COLLAPSE * top.score.mean]
-        collapsed = [x.config.rate for x in poor if x.config.rate > top.config.rate] + unstable
+        collapsed = [rate(x) for x in poor if rate(x) > rate(top)] + unstable
         limit = "no rate that was tried makes learning collapse"
         if collapsed:
             limit = f"learning collapses at {min(collapsed):g}"
@@ -141,7 +159,7 @@ def _more_data(ranking: Ranking) -> Iterator[str]:
     everything = ranking.outline.training_images
     for network, line in _lines(ranking, "train_size"):
         sizes = {
-            min(number(x.config, "train_size") or everything, everything): x for x in line if x.runs
+            min(x.setting.number("train_size") or everything, everything): x for x in line if x.runs
         }
         if len(sizes) > 1:
             steps = [(size, sizes[size].score.mean) for size in sorted(sizes)]
@@ -196,8 +214,23 @@ def overfitting(loss: np.ndarray, accuracy: np.ndarray, tests: int = 1) -> str:
 
 def _speed(ranking: Ranking) -> Iterator[str]:
     if ranking.varied == ["backend"] and len(ranking.settings) > 1:
-        by_time = sorted((x.train_seconds, brief(x.config, "backend")) for x in ranking.settings)
+        by_time = sorted((x.train_seconds, brief(x.setting, "backend")) for x in ranking.settings)
         times = (
             f"{seconds(time)} s with {name} ({time / by_time[0][0]:.1f}x)" for time, name in by_time
         )
         yield f"Training takes {listing(times)}."
+
+
+def _effects(ranking: Ranking) -> Iterator[str]:
+    if found := effects(ranking):
+        yield effects_sentence(found)
+
+
+def _costs(ranking: Ranking) -> Iterator[str]:
+    """Times are left to the table, since they differ from one machine to the next."""
+    if ranking.outline.has_models and len({x.size for x in ranking.settings}) > 1:
+        small, *_, large = sorted(ranking.settings, key=lambda x: x.size)
+        yield (
+            f"Sizes run from {size(small.size)} ({title(ranking, small)}) to {size(large.size)} "
+            f"({title(ranking, large)})."
+        )

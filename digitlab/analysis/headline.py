@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from digitlab.analysis.effects import effects
 from digitlab.analysis.ranking import Finalist, Ranking
-from digitlab.analysis.records import number, shown
 from digitlab.analysis.statistics import sampling_error
 from digitlab.analysis.verdicts import AS_GOOD, Verdict
 from digitlab.analysis.wording import (
@@ -28,7 +28,9 @@ def headline(ranking: Ranking) -> list[str]:
 
 def asks_for_duration(ranking: Ranking) -> bool:
     asks_otherwise = {"epochs", "train_size"} & {*ranking.varied, *ranking.tuned}
-    return not asks_otherwise and (number(ranking.best.config, "epochs") or 0) >= LONG_TRAINING
+    if ranking.outline.has_models or len(ranking.varied) > 2:
+        return False
+    return not asks_otherwise and (ranking.best.setting.number("epochs") or 0) >= LONG_TRAINING
 
 
 def enough_epochs(ranking: Ranking, finalist: Finalist) -> int:
@@ -42,7 +44,7 @@ def tuned_edges(ranking: Ranking, finalist: Finalist) -> dict[str, str]:
     """The tuned settings that ended at an edge of their range, and at which."""
     found = {}
     for name, allowed in ranking.ranges(finalist.repeats[0]).items():
-        value = number(finalist.config, name)
+        value = finalist.setting.number(name)
         if value is None or allowed.choices or (name == "epochs" and ranking.shares_budget):
             continue
         if allowed.share(value) > 1 - EDGE:
@@ -55,23 +57,44 @@ def tuned_edges(ranking: Ranking, finalist: Finalist) -> dict[str, str]:
 def _in_words(ranking: Ranking) -> str:
     """The answer to the question that a study of this design asks, if it is a usual one."""
     varied, pick = ranking.varied, ranking.smallest
+    if ranking.baseline:
+        return _on_baseline(ranking, ranking.baseline)
     if not varied and ranking.tuned:
         return f"The best that the search found is {pick.score.mean:.2%} {ranking.metric_title}."
     if varied == ["backend"] and len(ranking.gaps) > 1:
         return _on_backends(ranking)
+    if len(varied) > 2 and (found := effects(ranking)):
+        if not found[0].is_clear:
+            return "No varied setting is shown to matter."
+        return f"What matters most is {found[0].title}."
     if "learning_rate" in varied:
-        return f"The best learning rate is {brief(ranking.best.config, 'learning_rate')}."
+        return f"The best learning rate is {brief(ranking.best.setting, 'learning_rate')}."
     if "train_size" in varied:
         return _on_more_data(ranking)
     if "conv" in varied:
-        return _helps(ranking, "Convolutions", lambda x: shown(x.config, "conv") != "none")
-    if varied == ["hidden"] and any("x" in shown(x.config, "hidden") for x in ranking.gaps):
-        return _helps(ranking, "More layers", lambda x: "x" in shown(x.config, "hidden"))
+        return _helps(ranking, "Convolutions", lambda x: x.setting.text("conv") != "none")
+    if varied == ["hidden"] and any("x" in x.setting.text("hidden") for x in ranking.gaps):
+        return _helps(ranking, "More layers", lambda x: "x" in x.setting.text("hidden"))
     if asks_for_duration(ranking) and not ranking.tuned:
         return f"About {enough_epochs(ranking, pick)} epochs are enough."
     if varied == ["hidden"] and len(ranking.gaps) > 1 and not pick.warning:
         return _on_size(ranking)
     return ""
+
+
+def _on_baseline(ranking: Ranking, baseline: Finalist) -> str:
+    kinds = {
+        "better": (Verdict.BETTER, Verdict.BETTER_ON_EVERY_SEED),
+        "equivalent": (Verdict.EQUIVALENT, Verdict.IDENTICAL),
+        "worse": (Verdict.WORSE, Verdict.WORSE_ON_EVERY_SEED),
+        "not clearly different": (Verdict.OPEN,),
+    }
+    parts = []
+    for word, verdicts in kinds.items():
+        if found := [x for x, gap in ranking.baseline_gaps.items() if gap.verdict in verdicts]:
+            names = names_of(found, ranking.outline.telling_fields)
+            parts.append(f"{names} {'is' if len(found) == 1 else 'are'} {word}")
+    return f"Compared with {title(ranking, baseline)}: {'; '.join(parts)}." if parts else ""
 
 
 def _on_backends(ranking: Ranking) -> str:
@@ -81,17 +104,17 @@ def _on_backends(ranking: Ranking) -> str:
     elif len(ranking.contenders) == len(ranking.settings):
         alike = "No backend is shown to learn better than another"
     fastest = min(ranking.settings, key=lambda x: x.train_seconds)
-    return f"{alike}, and {brief(fastest.config, 'backend')} is the fastest."
+    return f"{alike}, and {brief(fastest.setting, 'backend')} is the fastest."
 
 
 def _on_more_data(ranking: Ranking) -> str:
     others = [name for name in ranking.varied if name != "train_size"]
     line = [x for x in ranking.settings if name_of(x, others) == name_of(ranking.best, others)]
-    line.sort(key=lambda x: number(x.config, "train_size") or np.inf)
+    line.sort(key=lambda x: x.setting.number("train_size") or np.inf)
     if len(line) < 2:
         return ""
     gain = 100 * (line[-1].score.mean - line[0].score.mean)
-    first, last = (shown(x.config, "train_size") for x in (line[0], line[-1]))
+    first, last = (x.setting.text("train_size") for x in (line[0], line[-1]))
     change = "gains" if gain >= 0 else "loses"
     return f"Going from {first} to {last} training images {change} {abs(gain):.1f} points."
 
@@ -109,11 +132,13 @@ def _helps(ranking: Ranking, subject: str, has_it: Callable[[Finalist], bool]) -
 
 def _on_size(ranking: Ranking) -> str:
     pick, least = ranking.smallest, min(ranking.contenders, key=lambda x: x.parameters)
-    nodes = f"{shown(pick.config, 'hidden')} hidden nodes"
+    if least.setting.text("hidden") == "none":
+        return "A hidden layer is not shown to help."
+    nodes = f"{pick.setting.text('hidden')} hidden nodes"
     is_largest = pick.parameters == max(x.parameters for x in ranking.settings)
     answer = f"{nodes}, the most that were tried, do best" if is_largest else f"{nodes} are enough"
     if least is not pick:
-        return f"{answer}, though as few as {shown(least.config, 'hidden')} may do."
+        return f"{answer}, though as few as {least.setting.text('hidden')} may do."
     return f"{answer}."
 
 
@@ -156,7 +181,7 @@ def _reason(ranking: Ranking) -> str:
 def _limits(ranking: Ranking) -> Iterator[str]:
     improving = [x for x in ranking.settings if x.is_improving]
     if improving and "epochs" not in ranking.varied:
-        epochs = span([int(number(x.config, "epochs") or 0) for x in improving], "{}")
+        epochs = span([int(x.setting.number("epochs") or 0) for x in improving], "{}")
         budget = (
             f"This holds only for a budget of {epochs} {'epoch' if epochs == '1' else 'epochs'}"
         )
@@ -172,17 +197,17 @@ def _limits(ranking: Ranking) -> Iterator[str]:
         edges |= {name: (finalist, side) for name, side in tuned_edges(ranking, finalist).items()}
     for name, (finalist, side) in edges.items():
         yield (
-            f"The best value of {name}, {brief(finalist.config, name)}, lies at the {side} edge "
+            f"The best value of {name}, {brief(finalist.setting, name)}, lies at the {side} edge "
             "of its range: a better one may lie beyond."
         )
 
 
 def _varied_edges(ranking: Ranking) -> Iterator[tuple[str, str]]:
     for name in ranking.varied:
-        values = {number(x.config, name) for x in ranking.settings + ranking.diverged}
-        tried, best = sorted(x for x in values if x is not None), number(ranking.best.config, name)
+        values = {x.setting.number(name) for x in ranking.settings + ranking.diverged}
+        tried, best = sorted(x for x in values if x is not None), ranking.best.setting.number(name)
         # A winner at the edge says little if its neighbours are as good.
-        is_alone = {number(x.config, name) for x in ranking.contenders} == {best}
+        is_alone = {x.setting.number(name) for x in ranking.contenders} == {best}
         if is_alone and name != "train_size" and None not in values and len(tried) > 2:
             if best == tried[-1]:
                 yield name, "upper"

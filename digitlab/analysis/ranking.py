@@ -1,5 +1,6 @@
 """A study's finalists in order, with their verdicts, from its stored runs alone."""
 
+import math
 import re
 import statistics
 from collections import defaultdict
@@ -10,22 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from digitlab.analysis.records import (
-    Details,
-    Outline,
-    Range,
-    Run,
-    StoredStudy,
-    label,
-    number,
-    setting_id,
-    usable,
+from digitlab.analysis.records import Details, Outline, Range, Run, StoredStudy, usable
+from digitlab.analysis.statistics import ALPHA, Estimate, Sample, estimates, interval
+from digitlab.analysis.verdicts import (
+    AS_GOOD,
+    Gap,
+    Verdict,
+    compare_with_baseline,
+    compare_with_best,
 )
-from digitlab.analysis.statistics import Estimate, Sample, estimates
-from digitlab.analysis.verdicts import AS_GOOD, Gap, Verdict, compare_with_best
 from digitlab.errors import DigitlabError
-from digitlab.model.config import Config
 from digitlab.model.scoring import METRICS, Counts, typical
+from digitlab.model.setting import MODEL, Setting
 
 LAST_STRETCH = 0.8  # of the epochs; a run that is best after this was still improving
 
@@ -44,8 +41,26 @@ class Finalist:
     accuracy: Estimate = field(init=False)
 
     @property
-    def config(self) -> Config:
+    def config(self) -> Any:
         return self.repeats[0].config
+
+    @property
+    def setting(self) -> Setting:
+        return self.repeats[0].setting
+
+    @property
+    def size(self) -> int:
+        """In bytes. A forest's differs from seed to seed."""
+        return round(statistics.median(run.size for run in self.runs or self.repeats))
+
+    @property
+    def predict_ms(self) -> float | None:
+        times = [run.predict_ms for run in self.runs if run.predict_ms is not None]
+        return statistics.median(times) if times else None
+
+    @property
+    def is_seedless(self) -> bool:
+        return all(run.is_seedless for run in self.runs)
 
     @property
     def parameters(self) -> int:
@@ -64,9 +79,9 @@ class Finalist:
     def by_seed(self) -> list[list[Run]]:
         """The seeds that trained to their end, on every fold."""
         seeds = defaultdict(list)
-        for run in sorted(self.repeats, key=lambda run: (run.config.seed, run.fold or 0)):
+        for run in sorted(self.repeats, key=lambda run: (run.setting.seed, run.fold or 0)):
             if run.score is not None:
-                seeds[run.config.seed].append(run)
+                seeds[run.setting.seed].append(run)
         return [runs for runs in seeds.values() if len(runs) == self.folds]
 
     @property
@@ -83,7 +98,7 @@ class Finalist:
 
     @property
     def cost(self) -> tuple[int, float]:
-        return self.parameters, number(self.config, "epochs") or 0
+        return self.size, self.setting.number("epochs") or 0
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -100,7 +115,8 @@ class Finalist:
     def sample(self) -> Sample:
         losses = [[run.validation_loss for run in runs] for runs in self.by_seed]
         sample = Sample.of(METRICS[self.metric], *self._predictions)
-        return replace(sample, scores=self.scores, losses=np.array(losses, float).mean(axis=1))
+        mean_losses = np.array(losses, float).mean(axis=1)  # NaN where there is none
+        return replace(sample, scores=self.scores, losses=mean_losses, is_seedless=self.is_seedless)
 
     @cached_property
     def warning(self) -> str:
@@ -112,7 +128,7 @@ class Finalist:
     @cached_property
     def is_improving(self) -> bool:
         """Whether its training ran out of epochs while it was still getting better."""
-        if not (late := LAST_STRETCH * (number(self.config, "epochs") or 0)):
+        if not (late := LAST_STRETCH * (self.setting.number("epochs") or 0)):
             return False
         if statistics.median(run.best_epoch for run in self.runs) > late:
             return True
@@ -148,7 +164,7 @@ def ranked(finalists: Iterable[Finalist], images: int) -> list[Finalist]:
     """Those that trained, best first. One that diverged on any seed can't be relied on."""
     found = sorted(
         (x for x in finalists if x.runs),
-        key=lambda x: (bool(x.diverged), -round(x.scores.mean(), 12), x.parameters, x.label),
+        key=lambda x: (bool(x.diverged), -round(x.scores.mean(), 12), x.size, x.label),
     )
     if found:
         scores = estimates([x.scores for x in found], images)
@@ -164,6 +180,18 @@ def gaps_to_best(finalists: Sequence[Finalist], outline: Outline) -> dict[Finali
         return {}
     gaps = compare_with_best([x.sample for x in sound], outline.tolerance / 100, outline.folds)
     return dict(zip(sound, gaps, strict=True))
+
+
+def gaps_to_baseline(finalists: Sequence[Finalist], outline: Outline) -> dict[Finalist, Gap]:
+    """The same beside the baseline. Nothing if there is none, or if it did not train."""
+    sound = [x for x in finalists if not x.diverged]
+    if not (own := [x for x in sound if x.setting.values.get(MODEL, "") == outline.baseline]):
+        return {}
+    others = [x for x in sound if x is not own[0]]
+    samples, tolerance = [x.sample for x in others], outline.tolerance / 100
+    found = compare_with_baseline(own[0].sample, samples, tolerance, outline.folds)
+    gaps = {own[0]: Gap(0, None, None, Verdict.BASELINE), **dict(zip(others, found, strict=True))}
+    return {x: gaps[x] for x in sound}
 
 
 class Ranking:
@@ -210,6 +238,20 @@ class Ranking:
     def gaps(self) -> dict[Finalist, Gap]:
         return gaps_to_best(self.settings, self.outline)
 
+    @cached_property
+    def baseline_gaps(self) -> dict[Finalist, Gap]:
+        return gaps_to_baseline(self.settings, self.outline)
+
+    @property
+    def judged(self) -> dict[Finalist, Gap]:
+        """The gaps whose verdicts are shown."""
+        return self.baseline_gaps or self.gaps
+
+    @property
+    def baseline(self) -> Finalist | None:
+        own = (x for x, gap in self.baseline_gaps.items() if gap.verdict == Verdict.BASELINE)
+        return next(own, None)
+
     def with_verdict(self, *verdicts: Verdict) -> list[Finalist]:
         return [finalist for finalist, gap in self.gaps.items() if gap.verdict in verdicts]
 
@@ -231,38 +273,56 @@ class Ranking:
             return min(as_good, key=lambda x: x.train_seconds)
         return min(as_good, key=lambda x: x.cost)
 
+    def smallest_reaching(self, percent: float) -> Finalist:
+        """The cheapest whose lower bound, over seeds and images, is at least this."""
+        if not 1 < percent <= 100:
+            raise DigitlabError(f"--at-least can't be {percent:g}: give a percentage, such as 97")
+        bounds = {x: 100 * interval(x.sample, ALPHA / len(self.gaps))[0] for x in self.gaps}
+        if not (reaching := [x for x in bounds if bounds[x] >= percent]):
+            raise DigitlabError(
+                f"no model of {self.study.name} is shown to reach {percent:g}%: the most that can "
+                f"be shown is {math.floor(100 * max(bounds.values(), default=0)) / 100:.2f}%"
+            )
+        return min(reaching, key=lambda x: x.cost)
+
+    @cached_property
+    def failed_models(self) -> dict[str, str]:
+        """The named models that have no finalist, each with the cause of its last loss."""
+        present = {x.setting.values.get(MODEL) for x in self.settings + self.diverged}
+        lost = {run.setting.text(MODEL): run.cause for run in self.runs if run.cause}
+        return {x: lost[x] for x in lost if self.outline.has_models and x not in present}
+
     @cached_property
     def lost_groups(self) -> set[str]:
         """The groups that have no finalist because every tuning trial diverged."""
-        sound = {label(run.config, self.varied) for run in self.runs if run.ending != "diverged"}
-        repeated = {label(x.config, self.varied) for x in self.diverged}
-        return {label(run.config, self.varied) for run in self.trials} - sound - repeated
+        sound = {run.setting.label(self.varied) for run in self.runs if run.ending != "diverged"}
+        repeated = {x.setting.label(self.varied) for x in self.diverged}
+        return {run.setting.label(self.varied) for run in self.trials} - sound - repeated
 
     @property
     def shares_budget(self) -> bool:
         """Whether there are rivals, and all train for the most epochs that the search allows."""
-        if "epochs" not in self.tuned or len(self.settings) < 2:
+        if "epochs" not in self.tuned or self.outline.has_models or len(self.settings) < 2:
             return False
         return all(
-            number(x.config, "epochs") == self.ranges(x.repeats[0])["epochs"].high
+            x.setting.number("epochs") == self.ranges(x.repeats[0])["epochs"].high
             for x in self.settings
         )
 
     def ranges(self, run: Run) -> dict[str, Range]:
-        space = self.outline.tuned | (run.role.space if run.role else {})
-        return {name: Range.from_json(text) for name, text in space.items()}
+        return {name: Range.from_json(x) for name, x in run.space(self.outline.tuned).items()}
 
     def _repeats(self) -> list[list[Run]]:
         """Of each finalist, the runs that the answer rests on and that are still there."""
         evidence, found = self.study.evidence or {}, defaultdict(list)
         for run in self.runs:
             if run.phase == "repeat" and run.ending != "failed":
-                key = setting_id(run.config)
-                if run.config.seed in evidence.get(key, ()):
+                key = run.setting.id
+                if run.setting.seed in evidence.get(key, ()):
                     found[key].append(run)
         return list(found.values())
 
     def _finalists(self, repeats: list[list[Run]]) -> list[Finalist]:
         common = self.details, self.outline.folds or 1, self.outline.metric
         names = self.outline.telling_fields
-        return [Finalist(label(runs[0].config, names), runs, *common) for runs in repeats]
+        return [Finalist(runs[0].setting.label(names), runs, *common) for runs in repeats]

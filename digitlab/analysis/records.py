@@ -2,14 +2,15 @@
 
 import json
 import math
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
-from digitlab.model.config import Config
+from digitlab.errors import DigitlabError
+from digitlab.model.setting import MODEL, Setting
 
 TOLERANCE = 0.25  # points of the metric that count as no loss, unless a study says otherwise
 FEW_IMAGES = 2_000  # with fewer validation images, more seeds and folds are worth their time
@@ -86,6 +87,17 @@ class Role:
     space: dict[str, str] = field(default_factory=dict)  # as JSON, if it differs among groups
     trial: int | None = None
     fold: int | None = None
+    model: str = ""  # its name among the study's models
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """What is known of a model that is not our network."""
+
+    kind: str  # of its learner
+    code: str  # the fingerprint of its declaration
+    setting: Setting
+    hold_out: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +105,7 @@ class Run:
     id: str
     experiment_id: str
     location: str = field(repr=False)  # of its files
-    config: Config = field(repr=False)
+    config: Any = field(repr=False)  # a Config, or a StoredModel
     origin: Origin = field(repr=False)
     role: Role | None  # None outside a study
     ending: str  # a training's own, or "failed"
@@ -113,6 +125,21 @@ class Run:
     trial_score: float | None = None  # the mean over several seeds, in a search on few images
     refit_of: str | None = None  # the run whose setting it trained on all images
     stands_for: dict[str, str] = field(default_factory=dict)  # a refit's validation scores, as tags
+    size: int = 0  # bytes
+    predict_ms: float | None = None  # for a thousand images
+    is_seedless: bool = False  # another seed would give the same
+    remark: str = ""  # a warning of its library
+    unstored: str = ""  # why it has no model, though it trained
+
+    @cached_property
+    def setting(self) -> Setting:
+        return self.config.setting.named(self.role.model if self.role else "")
+
+    def space(self, usual: dict[str, str]) -> dict[str, str]:
+        """The ranges that were searched for it. `usual` are its study's."""
+        if self.role and self.role.model:
+            return self.role.space
+        return usual | (self.role.space if self.role else {})
 
     @property
     def test_accuracy(self) -> float | None:
@@ -134,6 +161,8 @@ class Run:
     def recipe(self) -> str:
         """Its settings as a TOML file for `digitlab train`."""
         config, origin = self.config, self.origin
+        if isinstance(config, StoredModel):
+            raise DigitlabError(f"run {self.id} trained a model of your own, which has no recipe")
         if limit := origin.source.get("training_limit"):  # as --quick sets it
             config = config.replace(train_size=min(limit, config.train_size or limit))
         fold = "" if self.fold is None else f", validated on fold {self.fold + 1}"
@@ -169,11 +198,15 @@ class Outline:
     remarks: list[str] = field(default_factory=list)  # on its backends
     metric: str = "accuracy"
     trial_seeds: int = 1  # that a tuning trial's score is the mean of
+    has_models: bool = False  # named ones; then `varied` is [MODEL], and `tuned` is of them all
+    baseline: str | None = None
 
     @property
     def telling_fields(self) -> list[str]:
         """The settings that tell its finalists apart."""
         is_searched = self.finalists > 1 or not self.varied
+        if self.has_models:
+            return [MODEL, *self.tuned] if self.finalists > 1 else [MODEL]
         return ([*self.varied, *self.tuned] if is_searched else self.varied) or ["hidden"]
 
 
@@ -215,15 +248,6 @@ class Details(Protocol):
         """On its validation images. None if the file is gone."""
 
 
-def setting_key(config: Config) -> str:
-    """Equal for configs that differ only in their seed."""
-    return json.dumps({**config.identity(), "seed": ""}, sort_keys=True)
-
-
-def setting_id(config: Config) -> str:
-    return f"{zlib.crc32(setting_key(config).encode()):08x}"
-
-
 def usable(runs: Iterable[Run], details: Details) -> list[Run]:
     """Each training once, and no repeat that has lost its predictions.
 
@@ -233,24 +257,6 @@ def usable(runs: Iterable[Run], details: Details) -> list[Run]:
     for run in runs:
         if run.phase == "repeat" and run.score is not None and not details.predictions(run):
             continue
-        key = run.id if run.ending == "failed" else (setting_key(run.config), run.config.seed)
+        key = run.id if run.ending == "failed" else (run.setting.key, run.setting.seed)
         found.setdefault((key, run.fold), run)
     return list(found.values())
-
-
-def label(config: Config, names: Iterable[str]) -> str:
-    return " ".join(f"{name}={shown(config, name)}" for name in names)
-
-
-def shown(config: Config, name: str) -> str:
-    """A field as tables show it, with layers as 100x50."""
-    text = config.as_text().get(name) or "none"
-    return text.replace(",", "x") if name in ("hidden", "conv") else text
-
-
-def number(config: Config, name: str) -> float | None:
-    """A field's value, if it has a place on an axis."""
-    try:
-        return float(shown(config, name))
-    except ValueError:
-        return None

@@ -134,14 +134,14 @@ def pooled_variances(scores: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarr
     return scale * (squares + peers @ squares) / np.maximum(df, 1), df
 
 
-def interval(sample: Sample) -> tuple[float, float]:
-    """The 95% interval of one setting's mean, over images and, if it has several, over seeds."""
+def interval(sample: Sample, alpha: float = ALPHA / 2) -> tuple[float, float]:
+    """Of one setting's mean, over images and any seeds. Each end is passed with chance `alpha`."""
     mean, seeds = float(sample.scores.mean()), len(sample.scores)
-    variance = critical(np.inf, ALPHA / 2) ** 2 * Differences([sample]).over_images[0]
+    variance = critical(np.inf, alpha) ** 2 * Differences([sample]).over_images[0]
     if seeds > 1:
-        variance += critical(seeds - 1, ALPHA / 2) ** 2 * sample.scores.var(ddof=1) / seeds
+        variance += critical(seeds - 1, alpha) ** 2 * sample.scores.var(ddof=1) / seeds
     # As in Wilson's interval, it reaches further on the side that faces one half.
-    unseen = _unseen(sample.step, ALPHA / 2) / 2
+    unseen = _unseen(sample.step, alpha) / 2
     half_width, shift = float((variance + unseen**2) ** 0.5), unseen * (1 - 2 * mean)
     return max(mean - half_width + min(shift, 0), 0), min(mean + half_width + max(shift, 0), 1)
 

@@ -18,6 +18,7 @@ BAD_SEEDS_COST = 0.0025  # of the mean; a wider tolerance has room for them, and
 
 class Verdict(StrEnum):
     BEST = "best"
+    BASELINE = "baseline"
     BETTER = "clearly better"
     BETTER_ON_EVERY_SEED = "better on every seed"
     IDENTICAL = "identical"
@@ -128,21 +129,23 @@ def seeds_due(
 ) -> list[int]:
     """How many seeds each setting should have next. Once that is what they have, all is said.
 
-    Those whose verdict is open get twice the `first` number, and so does the best. Then the
-    cheapest that look as good as the best are confirmed, since one of them will be recommended.
+    Those whose verdict is open get twice the `first` number, and so does the best or baseline.
+    Then the cheapest that look as good are confirmed, since one of them will be recommended.
     """
     unsettled = Verdict.OPEN, *ON_EVERY_SEED
     due = list(seeds)
+    [reference] = [i for i, x in enumerate(gaps) if x.verdict in (Verdict.BEST, Verdict.BASELINE)]
     if any(gap.verdict in unsettled for gap in gaps) or max(seeds) > first:
         for i, gap in enumerate(gaps):
-            if gap.verdict in (*unsettled, Verdict.BEST, Verdict.IDENTICAL):
+            if i == reference or gap.verdict in (*unsettled, Verdict.IDENTICAL):
                 due[i] = max(seeds[i], 2 * first)
     if due == list(seeds):
         close = [i for i, gap in enumerate(gaps) if gap.lacks_seeds or gap.verdict in AS_GOOD]
-        cheapest = min(costs[i] for i in close)
+        cheapest = min(costs[i] for i in [reference, *close])
         for i in close:
             if gaps[i].lacks_seeds and costs[i] == cheapest:
-                due[i] = max(seeds[i], confirming_seeds(tolerance))
+                lower = i if gaps[i].mean >= 0 else reference
+                due[lower] = max(seeds[lower], confirming_seeds(tolerance))
     return due
 
 

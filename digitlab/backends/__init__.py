@@ -3,15 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from importlib import import_module
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from digitlab.errors import DigitlabError
+from digitlab.model import foreign
 from digitlab.model.config import OWN_FILE, Config
 from digitlab.model.metrics import target_table
-from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 
+# The environment in which TensorFlow is quiet, and keeps to one thread and one order of sums.
+TENSORFLOW = foreign.TENSORFLOW | {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1"}
 ANY = None  # in `supports`: every value
 
 # The settings that `training` carries out, alike for every backend.
@@ -30,7 +33,7 @@ class Backend(ABC):
     supports: ClassVar[Mapping[str, Collection[object] | None]]
     limit: ClassVar[str] = ""  # why it lacks the rest
 
-    def __init__(self, config: Config, start: Network) -> None:
+    def __init__(self, config: Config, start: Any) -> None:
         """A backend then copies the weights of `start`, and compiles whatever needs it."""
         self.config, self.start = config, start
         self.targets = target_table(len(start.classes), config)  # a row for each label
@@ -41,10 +44,10 @@ class Backend(ABC):
         """Learn from the rows in order, a batch at a time, and return their summed loss."""
 
     @abstractmethod
-    def network(self) -> Network:
+    def network(self) -> Predictor:
         """A copy of the network as it is now."""
 
-    def outputs(self, latest: Network, blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    def outputs(self, latest: Predictor, blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
         """What the last `network` gives for blocks of inputs. A backend may have a faster way."""
         return np.concatenate([latest.forward(inputs) for inputs in blocks])
 

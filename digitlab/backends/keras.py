@@ -1,23 +1,22 @@
 """Keras on TensorFlow."""
 
-import math
 import os
 import sys
+from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from digitlab.backends import ANY, TENSORFLOW, Backend
+
 # TensorFlow reads these as it loads.
 if "keras" not in sys.modules:
     os.environ["KERAS_BACKEND"] = "tensorflow"
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+for _name, _value in TENSORFLOW.items():
+    os.environ.setdefault(_name, _value)
 
 import numpy as np
 
-from digitlab.backends import ANY, Backend
 from digitlab.errors import DigitlabError, first_line
 from digitlab.model.activations import LEAK
 from digitlab.model.config import Config
@@ -75,55 +74,52 @@ def apply_layer(layer: Layer, inputs: Any, bias: bool = True) -> Any:
     return ACTIVATIONS[str(layer.activation)]()(sums)
 
 
-class Trainer(Backend):
-    supports = dict.fromkeys(
-        ["conv", "kernel_size", "hidden", "bias", "targets", "label_smoothing", "non_digits"], ANY
-    )
-    supports |= dict.fromkeys(["momentum", "batch_size", "l2", "weight_decay", "dropout"], ANY)
-    supports |= {"activation": ACTIVATIONS, "loss": LOSSES, "optimizer": OPTIMIZERS}
+def make_optimizer(config: Config, spared: list[keras.Variable]) -> keras.Optimizer:
+    """`spared` are the variables that weight decay leaves alone."""
+    decay = config.weight_decay or None
+    optimizer = OPTIMIZERS[config.optimizer](config.rate, config.momentum, weight_decay=decay)
+    optimizer.exclude_from_weight_decay(var_list=spared)
+    return optimizer
 
-    def __init__(self, config: Config, start: Network) -> None:
+
+class GradientSteps(Backend):
+    """A custom training loop, since `fit` sets up a new data pipeline at every call."""
+
+    kernels: list[keras.Variable]  # those that `l2` penalises
+    follows_rate = True  # else the optimiser has a schedule of its own
+
+    def __init__(self, config: Config, start: Any) -> None:
         if (engine := keras.backend.backend()) != "tensorflow":
             raise DigitlabError(
-                f"Keras is already running on {engine}, and the keras backend needs tensorflow: "
+                f"Keras is already running on {engine}, and digitlab needs it on tensorflow: "
                 "set KERAS_BACKEND=tensorflow before you import Keras"
             )
         super().__init__(config, start)
-        with tf.device("CPU"):
-            self._build(config, start)
+
+    @abstractmethod
+    def batch_loss(self, inputs: tf.Tensor, masks: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        """Summed over the images."""
+
+    def prepare(self, optimizer: keras.Optimizer, variables: list[keras.Variable]) -> None:
+        self.optimizer, self.variables = optimizer, variables
+        optimizer.build(variables)
+        widths = self.start.style.size, self.kept_nodes(0).shape[1], len(self.start.classes)
+        self.train_block = tf.function(self._train_block, autograph=False).get_concrete_function(
+            *(tf.TensorSpec((None, width)) for width in widths)
+        )
 
     def train(self, inputs: np.ndarray, labels: np.ndarray, rate: float) -> float:
         masks = self.kept_nodes(len(inputs)) / np.float32(1 - self.config.dropout)
         with tf.device("CPU"):
-            self.optimizer.learning_rate = rate
+            if self.follows_rate:
+                self.optimizer.learning_rate = rate
             return float(self.train_block(inputs, masks, self.targets[labels]))
 
-    def network(self) -> Network:
-        weights = [layer.kernel.numpy() for layer in self.weighted]
-        biases = [layer.bias.numpy() for layer in self.weighted if layer.use_bias]
-        return self.start.with_parameters(weights, biases or self.start.biases)
+    def usual_loss(self, targets: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(LOSSES[self.config.loss](targets, outputs)) + self.penalty()
 
-    def _build(self, config: Config, start: Network) -> None:
-        nodes = sum(config.hidden) if config.dropout else 0
-        pixels, masks = keras.Input((math.prod(start.style.shape),)), keras.Input((nodes,))
-        values = keras.layers.Reshape((*start.style.shape, 1))(pixels) if config.conv else pixels
-        first = 0
-        for layer in start.layers:
-            values = apply_layer(layer, values, config.bias)
-            if first < nodes and not isinstance(layer, Conv):  # the masks that all backends share
-                values = values * masks[:, first : (first := first + len(layer.bias))]
-        self.model = keras.Model([pixels, masks] if nodes else pixels, values)
-        self.weighted = [layer for layer in self.model.layers if hasattr(layer, "kernel")]
-        decay = config.weight_decay or None
-        self.optimizer = OPTIMIZERS[config.optimizer](
-            config.rate, config.momentum, weight_decay=decay
-        )
-        self.optimizer.exclude_from_weight_decay(var_names=["bias"])
-        self.optimizer.build(self.model.trainable_variables)
-        # A custom training loop, since `fit` sets up a new data pipeline at every call.
-        self.train_block = tf.function(self._train_block, autograph=False).get_concrete_function(
-            *(tf.TensorSpec(x.shape) for x in (pixels, masks, values))
-        )
+    def penalty(self) -> Any:
+        return self.config.l2 * sum(map(tf.nn.l2_loss, self.kernels)) if self.config.l2 else 0.0
 
     def _train_block(self, *arrays: tf.Tensor) -> tf.Tensor:
         def step(start: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -136,11 +132,43 @@ class Trainer(Backend):
 
     def _train_batch(self, inputs: tf.Tensor, masks: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            outputs = self.model([inputs, masks] if self.config.dropout else inputs)
-            total = tf.reduce_sum(LOSSES[self.config.loss](targets, outputs))
-            if self.config.l2:
-                total += self.config.l2 * sum(tf.nn.l2_loss(x.kernel) for x in self.weighted)
+            total = self.batch_loss(inputs, masks, targets)
             mean = total / tf.cast(tf.shape(inputs)[0], tf.float32)
-        variables = self.model.trainable_variables
-        self.optimizer.apply(tape.gradient(mean, variables), variables)
+        self.optimizer.apply(tape.gradient(mean, self.variables), self.variables)
         return total
+
+
+class Trainer(GradientSteps):
+    supports = dict.fromkeys(
+        ["conv", "kernel_size", "hidden", "bias", "targets", "label_smoothing", "non_digits"], ANY
+    )
+    supports |= dict.fromkeys(["momentum", "batch_size", "l2", "weight_decay", "dropout"], ANY)
+    supports |= {"activation": ACTIVATIONS, "loss": LOSSES, "optimizer": OPTIMIZERS}
+
+    def __init__(self, config: Config, start: Network) -> None:
+        super().__init__(config, start)
+        with tf.device("CPU"):
+            self.model = self._build(config, start)
+            weighted = [layer for layer in self.model.layers if hasattr(layer, "kernel")]
+            self.kernels = [layer.kernel for layer in weighted]
+            self.biases = [layer.bias for layer in weighted if layer.use_bias]
+            self.prepare(make_optimizer(config, self.biases), self.model.trainable_variables)
+
+    def batch_loss(self, inputs: tf.Tensor, masks: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        return self.usual_loss(targets, self.model([inputs, masks] if masks.shape[1] else inputs))
+
+    def network(self) -> Network:
+        weights, biases = ([x.numpy() for x in each] for each in (self.kernels, self.biases))
+        return self.start.with_parameters(weights, biases or self.start.biases)
+
+    def _build(self, config: Config, start: Network) -> keras.Model:
+        nodes = sum(config.hidden) if config.dropout else 0
+        pixels, masks = keras.Input((start.style.size,)), keras.Input((nodes,))
+        values = keras.layers.Reshape(start.style.full_shape)(pixels) if config.conv else pixels
+        first = 0
+        for layer in start.layers:
+            values = apply_layer(layer, values, config.bias)
+            if first < nodes and not isinstance(layer, Conv):  # the masks that all backends share
+                values = values * masks[:, first : first + len(layer.bias)]
+                first += len(layer.bias)
+        return keras.Model([pixels, masks] if nodes else pixels, values)

@@ -23,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from digitlab.analysis.records import FINE_TUNED_NOTE
     from digitlab.interop.files import WRITERS
+    from digitlab.model.network import Network
     from digitlab.tracking.loading import load_network, run_of
 
     if (ending := args.file.suffix.lower()) not in (*WRITERS, ".toml"):
@@ -35,5 +36,10 @@ def run(args: argparse.Namespace) -> None:
             if stored.is_fine_tuned:
                 say(FINE_TUNED_NOTE)
         else:
-            WRITERS[ending](load_network(args.model), file)
+            if not isinstance(network := load_network(args.model), Network):
+                raise DigitlabError(
+                    f"{args.model} is a {network.flavor} model, and is a file of its library "
+                    f"already: load it with mlflow.{network.flavor}.load_model"
+                )
+            WRITERS[ending](network, file)
     print(f"Wrote {args.file}")

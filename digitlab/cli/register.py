@@ -18,6 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", nargs="?", metavar="STUDY, RUN_ID or URI", help="default: the latest study")
     add("--smallest", action="store_true", help="take the smallest that is equivalent to the best")
+    hint = "with --smallest: the smallest that is shown to reach this score"
+    add("--at-least", type=float, metavar="PERCENT", help=hint)
     add("--refit", action="store_true", help="train it again, on the validation images too")
     add("--force", action="store_true", help="move the champion alias in any case")
     add_json_option(parser)
@@ -27,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from digitlab.workflows.registration import register
 
-    flags = {name: getattr(args, name) for name in ("smallest", "refit", "force")}
+    flags = {name: getattr(args, name) for name in ("smallest", "at_least", "refit", "force")}
     data = dataset_from(args) if args.data else None
     done = register(args.source, data=data, on_epoch=show_epoch, **flags)
     return print_json(done.as_json()) if args.json else print(done)

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def show_report(report: "Report", as_json: bool) -> None:
-    from digitlab.analysis.wording import summary
+    from digitlab.analysis.tables import summary
 
     ranking = report.ranking
     if as_json:
@@ -61,5 +61,7 @@ def show_report(report: "Report", as_json: bool) -> None:
         print(textwrap.fill(sentence, 100, subsequent_indent="  "))
     register = f"digitlab register {shlex.quote(ranking.study.name)}"
     register += " --smallest" if ranking.smallest is not ranking.best else ""
+    if ranking.smallest.best_run.unstored:
+        return print(f"\nReport: {report.path}\nNext:\n  digitlab ui  # browse the runs")
     print(f"\nReport: {report.path}\nNext:\n  {'digitlab ui':{len(register)}}  # browse the runs")
     return print(f"  {register}  # test the recommended model and make it the champion")

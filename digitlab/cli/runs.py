@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.analysis.records import label
-    from digitlab.analysis.wording import as_table, leaderboard, summary
+    from digitlab.analysis import tables
+    from digitlab.analysis.tables import as_table, leaderboard
     from digitlab.tracking.single import RECIPES, SINGLE_RUNS, single_runs
     from digitlab.tracking.studies import find_study, load_ranking
     from digitlab.tracking.workspace import Workspace
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
         if ranking.state != "finished":  # no order and no verdicts, only what there is
             say(f"No ranking: {ranking.problem}.")
             names = ranking.outline.telling_fields
-            counts = Counter(label(x.config, names) for x in ranking.runs if x.phase == "repeat")
+            counts = Counter(x.setting.label(names) for x in ranking.runs if x.phase == "repeat")
             records = [
                 {"setting": name, "runs": count, "verdict": ranking.state}
                 for name, count in sorted(counts.items())
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
             if not records and not args.json:
                 return None
         elif args.csv or args.json:
-            records = [summary(ranking, x) for x in ranking.settings + ranking.diverged]
+            records = tables.records(ranking)
         else:
             return print_table(*leaderboard(ranking))
 
@@ -98,12 +98,12 @@ def _studies(workspace: "Workspace") -> list[dict[str, Any]]:
 
 
 def _single(run: "Run") -> dict[str, Any]:
-    settings = run.config.as_text()
+    settings = run.setting.values
     return {
         "run_id": run.id,
         "data": run.origin.data,
         **{
-            name: settings[name]
+            name: settings.get(name)
             for name in ("backend", "hidden", "learning_rate", "epochs", "seed")
         },
         "ending": run.ending,

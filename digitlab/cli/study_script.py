@@ -49,6 +49,7 @@ def _configure(study: "Design", parser: argparse.ArgumentParser) -> None:
     add("--folds", type=int, metavar="K", help="cross-validate the finalists, for small datasets")
     add("--metric", metavar="NAME", help=f"{', '.join(METRICS)} (default: {study.metric})")
     add("--timeout", type=float, metavar="SECONDS", help="stop tuning after this time")
+    add("--test", action="store_true", help="then open the test set, as `digitlab report` does")
     add("--name", help=f"to store it under (default: from {study.name} and these flags)")
     add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
     add("--scheduler", metavar="tcp://HOST:PORT", help="train on a Dask cluster instead")
@@ -64,7 +65,10 @@ def _run(run_study: Runner, folder: Path, args: argparse.Namespace) -> None:
             hidden=args.hidden and _sizes(args.hidden),
             scheduler=args.scheduler,
             near=folder,
-            **{name: getattr(args, name) for name in (*FLAGS, "metric", "workers", "storage")},
+            **{
+                name: getattr(args, name)
+                for name in (*FLAGS, "metric", "test", "workers", "storage")
+            },
         )
     except KeyboardInterrupt:
         raise KeyboardInterrupt(

@@ -125,6 +125,11 @@ class Dataset:
     def validation(self) -> Split:
         return self.train[self.validation_rows]
 
+    @property
+    def train_only(self) -> Split:
+        """What a model learns from: `train` without the validation images."""
+        return self.train[self.training_rows()]
+
     def training_rows(self, hold_out: bool = True) -> np.ndarray:
         """The rows of `train` to learn from, in file order."""
         rows = np.arange(len(self.train))

@@ -1,14 +1,24 @@
 """Measure how a dataset's images are drawn."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from digitlab.data.dataset import Dataset
 from digitlab.data.scale import paper_and_ink
-from digitlab.model.preparation import ImageStyle, slants
+from digitlab.model.config import Config
+from digitlab.model.preparation import ImageStyle, Preparation, contrast_of, slants
 
 SAMPLES = 500
+_styles: WeakKeyDictionary[Dataset, ImageStyle] = WeakKeyDictionary()
+
+
+def preparation_for(config: Config, dataset: Dataset) -> Preparation:
+    if dataset not in _styles:
+        _styles[dataset] = measure_style(dataset)
+    contrast = contrast_of(dataset.train.pixels[:: len(dataset.train) // 200 + 1])
+    return Preparation(_styles[dataset], config.input_range, config.deskew, contrast)
 
 
 def measure_style(dataset: Dataset) -> ImageStyle:

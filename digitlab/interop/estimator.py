@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from digitlab.data.dataset import Dataset, Split
 from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
-from digitlab.model.network import chunks
+from digitlab.model.predictor import chunks
 from digitlab.training.loop import train_evaluate
 
 DEFAULTS = {name: field.default for name, field in Config.model_fields.items()}

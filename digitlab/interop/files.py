@@ -1,8 +1,6 @@
 """Write a Network as a file that other programs read."""
 
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import IO
 
 from digitlab.model.network import Network
@@ -15,9 +13,9 @@ def _write_onnx(network: Network, file: IO[bytes]) -> None:
 
 
 def _write_keras(network: Network, file: IO[bytes]) -> None:
-    with tempfile.TemporaryDirectory() as folder:  # Keras writes only to a name of its own kind
-        network.to_keras().save(path := Path(folder, "model.keras"))
-        file.write(path.read_bytes())
+    from digitlab.interop.keras import as_bytes
+
+    file.write(as_bytes(network.to_keras()))
 
 
 WRITERS: dict[str, Callable[[Network, IO[bytes]], None]] = {

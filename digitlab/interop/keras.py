@@ -1,31 +1,75 @@
 """A Network as a Keras model, built of Keras' own layers and operations alone."""
 
-import math
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from digitlab.backends.keras import ACTIVATIONS, apply_layer, keras
+from digitlab.errors import first_line
 from digitlab.interop import check_activations
+from digitlab.model.foreign import Packed
 from digitlab.model.network import Network
-from digitlab.model.preparation import moment_weights
+from digitlab.model.preparation import Preparation, moment_weights
 
 
 def to_keras(network: Network) -> keras.Model:
     check_activations(network, ACTIVATIONS, "Keras")
-    preparation, shape = network.preparation, network.style.shape
-    (gain, offset), (low, high) = preparation.gain_and_offset, preparation.input_range
-    pixels = keras.Input((math.prod(shape),), name="pixels")
-    if preparation.deskew:
-        darkness = keras.layers.Rescaling(gain / (high - low), (offset - low) / (high - low))(
-            pixels
-        )
-        values = keras.layers.Rescaling(high - low, low)(_straighten(darkness, shape))
-    else:
-        values = keras.layers.Reshape((*shape, 1))(keras.layers.Rescaling(gain, offset)(pixels))
+    pixels, values = _prepared(network.preparation)
     for layer in network.layers:
         values = apply_layer(layer, values)
     return keras.Model(pixels, values, name="digitlab")
+
+
+def as_bytes(model: keras.Model) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:  # Keras writes only to a name of its own kind
+        model.save(path := Path(folder, "model.keras"))
+        return path.read_bytes()
+
+
+def pack(fitted: Any) -> Packed:
+    """A user's trained model as a file from raw pixels on, if Keras' own layers make all of it."""
+    known = fitted.preparation, fitted.classes, fitted.temperature
+    try:
+        pixels, images = _prepared(fitted.preparation)
+        whole = keras.Model(pixels, fitted.model(keras.layers.Flatten("channels_last")(images)))
+        with warnings.catch_warnings(action="ignore"):
+            strangers = list(_own_code(keras.saving.serialize_keras_object(whole)))
+        if not strangers:
+            return Packed(*known, "keras", as_bytes(whole))
+    except Exception as error:
+        return Packed(*known, obstacle=f"Keras can't store it: {first_line(error)}")
+    return Packed(*known, obstacle=f"{strangers[0]} is no part of Keras, so loading would run code")
+
+
+def _own_code(config: Any) -> Iterator[str]:
+    """The names of what Keras could not build again from this config alone."""
+    if isinstance(config, dict) and "class_name" in config:
+        kind, module = config["class_name"], config.get("module", "keras") or ""
+        if kind == "function":
+            if not (
+                module.startswith("keras") or hasattr(keras.activations, str(config["config"]))
+            ):
+                yield str(config["config"])
+        elif kind in ("Lambda", "__lambda__") or not module.startswith("keras"):
+            yield kind
+    if isinstance(config, dict | list | tuple):
+        for inner in config.values() if isinstance(config, dict) else config:
+            yield from _own_code(inner)
+
+
+def _prepared(preparation: Preparation) -> tuple[Any, Any]:
+    """An input of raw rows, and those as prepared images."""
+    style, (low, high) = preparation.style, preparation.input_range
+    (gain, offset), pixels = preparation.gain_and_offset, keras.Input((style.size,), name="pixels")
+    if not preparation.deskew:
+        scaled = keras.layers.Rescaling(gain, offset)(pixels)
+        return pixels, keras.layers.Reshape(style.full_shape)(scaled)
+    darkness = keras.layers.Rescaling(gain / (high - low), (offset - low) / (high - low))(pixels)
+    return pixels, keras.layers.Rescaling(high - low, low)(_straighten(darkness, style.shape))
 
 
 def _straighten(rows: Any, shape: tuple[int, int]) -> Any:

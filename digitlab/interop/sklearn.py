@@ -31,7 +31,8 @@ def to_sklearn(network: Network) -> Any:
     order = np.argsort(classes)  # scikit-learn sorts its classes
     weights[-1], biases[-1] = weights[-1][:, order], biases[-1][order]
 
-    model = MLPClassifier(tuple(map(len, biases[:-1])), ACTIVATIONS[str(first.activation)])
+    activation = "relu" if first is last else ACTIVATIONS[str(first.activation)]
+    model = MLPClassifier(tuple(map(len, biases[:-1])), activation)
     with warnings.catch_warnings(action="ignore"):  # one step sets up all its attributes
         model.partial_fit(np.zeros((len(classes), len(weights[0]))), classes, classes=classes)
     del model._optimizer  # it holds the arrays that are replaced

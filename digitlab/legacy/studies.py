@@ -7,15 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from digitlab.analysis.records import (
-    Evidence,
-    Outline,
-    Predictions,
-    Run,
-    StoredStudy,
-    label,
-    setting_id,
-)
+from digitlab.analysis.records import Evidence, Outline, Predictions, Run, StoredStudy
 
 FORMER_FINALISTS = "digitlab.former_finalists"  # format 2: those that more trials replaced
 OUR_NOTE = "mlflow.digitlab.note"  # format 2: the text that it last put into a description
@@ -32,9 +24,9 @@ def evidence_of(outline: Outline, tags: dict[str, str], runs: list[Run]) -> Evid
     seeds: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     for run in runs:
         if run.phase == "repeat" and run.ending != "failed":
-            seeds[label(run.config, outline.varied)][setting_id(run.config)].add(run.config.seed)
+            seeds[run.setting.label(outline.varied)][run.setting.id].add(run.setting.seed)
     first = min((min(x) for group in seeds.values() for x in group.values()), default=1)
-    trials = {setting_id(run.config): run.score or 0 for run in runs if run.phase == "tune"}
+    trials = {run.setting.id: run.score or 0 for run in runs if run.phase == "tune"}
     former, evidence = set(tags.get(FORMER_FINALISTS, "").split()), {}
     for group in seeds.values():
         # Format 1 noted no former finalists: its best trials won.
@@ -42,8 +34,8 @@ def evidence_of(outline: Outline, tags: dict[str, str], runs: list[Run]) -> Evid
         for key in best_first[: outline.finalists]:
             evidence[key] = sorted(group[key] | set(range(first, first + outline.seeds)))
     # Groups whose runs are gone for good. One that only diverged or failed never had a finalist.
-    tried = {label(run.config, outline.varied) for run in runs}
-    sound = {label(run.config, outline.varied) for run in runs if run.score is not None}
+    tried = {run.setting.label(outline.varied) for run in runs}
+    sound = {run.setting.label(outline.varied) for run in runs if run.score is not None}
     lost = max(outline.groups, len(tried)) - len(seeds) - len(tried - sound - seeds.keys())
     return evidence | {f"lost {number}": [first] for number in range(lost)}
 

@@ -15,6 +15,7 @@ from digitlab.errors import DigitlabError
 from digitlab.model.activations import ACTIVATIONS
 from digitlab.model.losses import LOSSES
 from digitlab.model.optimizers import OPTIMIZERS
+from digitlab.model.setting import LAYERS, Setting
 
 BACKENDS = "scratch", "sklearn", "keras"
 OWN_FILE = re.compile(r"(.+\.py)(?:@([0-9a-f]{8}))?")  # a path, and the digest of its text
@@ -77,13 +78,12 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
         BACKENDS, "the implementation of backpropagation, or a .py file of your own", "scratch"
     )
     conv: Annotated[tuple[pydantic.PositiveInt, ...], Listed] = Field(
-        (), description="channels in each stage of convolution and 2x2 max-pooling: 16,32"
+        (), description="channels in each stage of convolution and 2x2 max-pooling: 16x32"
     )
     kernel_size: int = Field(5, gt=0, le=15, description="the side of each convolution's filters")
     hidden: Annotated[tuple[pydantic.PositiveInt, ...], Listed] = Field(
         (100,),
-        min_length=1,
-        description="nodes in each hidden layer: 200, or 784x784 for two layers",
+        description="nodes in each hidden layer: 200, 784x784 for two layers, or none",
     )
     activation: Choice = _one_of(ACTIVATIONS, "of the hidden layers", "relu")
     loss: Choice = _one_of(
@@ -193,15 +193,18 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     def as_text(self) -> dict[str, str]:
         """Each field as it would be typed on the command line; `Config(**text)` reads it back."""
         fields = {**self.model_dump(exclude_none=True), "learning_rate": self.rate}
-        return {
-            name: (",".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)
-            for name, value in fields.items()
-        }
+        return {name: _spelled(name, value) for name, value in fields.items()}
+
+    @property
+    def setting(self) -> Setting:
+        key = json.dumps({**self.identity(), "seed": ""}, sort_keys=True)
+        telling = tuple(self.model_dump(exclude_defaults=True))
+        return Setting(self.as_text(), key, self.seed, telling)
 
     def identity(self) -> dict[str, str]:
         """`as_text` without later settings at their defaults, so that adding one moves no study."""
         return {
-            name: text
+            name: text.replace("x", ",") if name in LAYERS else text  # as studies stored them
             for name, text in self.as_text().items()
             if name in FIRST_SETTINGS or getattr(self, name) != Config.model_fields[name].default
         }
@@ -233,6 +236,13 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
 def choices(name: str) -> list[str]:
     """The words that a setting takes; none for a number."""
     return Config.model_fields[name].examples or []
+
+
+def _spelled(name: str, value: Any) -> str:
+    """Layers as 100x50, since a table or a chart would take 100,50 for one number."""
+    if not isinstance(value, tuple):
+        return str(value)
+    return ("x" if name in LAYERS else ",").join(map(str, value)) or "none"
 
 
 def _explain(error: Any) -> str:

@@ -48,7 +48,8 @@ class Metrics:
         return _share(self.confusion.diagonal(), self.confusion.sum(axis=0))
 
 
-def evaluate(outputs: np.ndarray, labels: np.ndarray, config: Config) -> Metrics:
+def evaluate(outputs: np.ndarray, labels: np.ndarray, config: Config | None = None) -> Metrics:
+    config = config or Config()
     classes, predicted = outputs.shape[1], outputs.argmax(axis=1)
     is_label = labels[:, None] == np.arange(classes)
     losses = LOSSES[config.loss].value(outputs, target_table(classes, config)[labels])

@@ -1,6 +1,7 @@
 """From raw pixels to a network's inputs. This file travels with each logged model."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,16 @@ class ImageStyle:
     stroke: float  # the usual width of a stroke, in pixels
     centre: tuple[float, float]  # where the ink's centre of mass lies on average, from the middle
     wander: float  # the farthest that it lies from there
+
+    @property
+    def full_shape(self) -> tuple[int, int, int]:
+        """Height, width and channels."""
+        return *self.shape, 1
+
+    @property
+    def size(self) -> int:
+        """The length of an image as a row."""
+        return math.prod(self.full_shape)
 
     def darkness(self, pixels: np.ndarray) -> np.ndarray:
         """Raw pixels on a scale from 0 (paper) to 1 (ink)."""

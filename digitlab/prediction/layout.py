@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.prediction.components import (
     Component,
     find_components,
@@ -28,7 +28,7 @@ class Digit(NamedTuple):
 
 
 def find_rows(
-    ink: np.ndarray, network: Network, is_photo: bool, may_cut: bool
+    ink: np.ndarray, network: Predictor, is_photo: bool, may_cut: bool
 ) -> list[list[Digit]]:
     """Rows of digits, from the top and from the left. Only a photo has stray marks at its edge."""
     parts = find_components(ink)
@@ -66,7 +66,7 @@ def _read_rows(
 
 
 def _hangs_on(
-    row: list[Component], full: list[list[Component]], height: float, network: Network
+    row: list[Component], full: list[list[Component]], height: float, network: Predictor
 ) -> bool:
     """Whether a row of low marks belongs to the full rows, and is no small number of its own."""
     if min(_nearest_rows(row, full, height)) < 0:
@@ -75,7 +75,7 @@ def _hangs_on(
     return not curved or costs_of(curved, network).min() > POOR
 
 
-def _is_number(row: list[Digit], network: Network) -> bool:
+def _is_number(row: list[Digit], network: Predictor) -> bool:
     inks = [x.ink for x in row]
     has_bends = any(x.width > 0.4 * x.height for x in inks)
     return len(row) > 1 and has_bends and bool(np.mean(costs_of(inks, network) < POOR) > 0.6)
@@ -116,7 +116,7 @@ def _is_whole(ink: Component, height: float) -> bool:
 
 
 def _with_stacked_joined(
-    parts: list[Component], height: float, network: Network
+    parts: list[Component], height: float, network: Predictor
 ) -> list[Component]:
     """Join a digit's upper and lower part, which would else start two rows."""
     tallest = np.inf if len(parts) < 5 else 1.5 * height

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from digitlab.data.scale import paper_and_ink
-from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.model.preparation import ImageStyle, darkness, slants
 
 Box = tuple[int, int, int, int]  # left, top, right and bottom, as Pillow's `crop` takes them
@@ -24,7 +24,7 @@ class Found(NamedTuple):
     is_doubtful: bool = False  # whatever the network says
 
 
-def digits_in(picture: Image.Image, network: Network, may_cut: bool = True) -> list[Found]:
+def digits_in(picture: Image.Image, network: Predictor, may_cut: bool = True) -> list[Found]:
     """The digits of a grey or RGB picture, in reading order. A blank picture has none."""
     if (image := _as_it_is(picture, network.style)) is not None:
         box = Image.fromarray(image > 0.5).getbbox() or (0, 0, *picture.size)
@@ -48,7 +48,7 @@ def digits_in(picture: Image.Image, network: Network, may_cut: bool = True) -> l
 
 
 def digits_in_ink(
-    ink: np.ndarray, network: Network, box: Box, is_photo: bool, may_cut: bool = True
+    ink: np.ndarray, network: Predictor, box: Box, is_photo: bool, may_cut: bool = True
 ) -> list[Found]:
     """The digits in a mask that covers this box of a picture."""
     from digitlab.prediction.layout import find_rows
@@ -78,7 +78,7 @@ def _with_margin(picture: Image.Image) -> tuple[Image.Image, tuple[int, int]]:
     return ImageOps.expand(picture, margin, tuple(border[0].tolist())), (-margin, -margin)
 
 
-def _are_clear(found: list[Found], network: Network) -> bool:
+def _are_clear(found: list[Found], network: Predictor) -> bool:
     return bool(network.scores(np.array([x.pixels for x in found])).max(axis=1).mean() > 0.8)
 
 

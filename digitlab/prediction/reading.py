@@ -13,7 +13,7 @@ from PIL import Image
 from digitlab.data.images import Options
 from digitlab.data.readers.folders import is_sample
 from digitlab.errors import DigitlabError
-from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.prediction.pictures import Box, Found, digits_in
 from digitlab.prediction.scoring import fast_scores
 from digitlab.prediction.sources import as_array, as_picture, pages_of
@@ -57,7 +57,7 @@ class Reading:
 
 def predict(
     paths: Any,
-    model: Network | str | Path | None = None,
+    model: Predictor | str | Path | None = None,
     *,
     label_column: str | None = None,
     image_shape: tuple[int, int] | None = None,
@@ -79,7 +79,7 @@ def predict(
 
 
 def read_found(
-    found: Sequence[Found], network: Network, name: str = "", page: int = 1, above: int = 0
+    found: Sequence[Found], network: Predictor, name: str = "", page: int = 1, above: int = 0
 ) -> list[Reading]:
     """The readings of one page's digits, whose rows follow the `above` rows of earlier pages."""
     if not found:
@@ -102,12 +102,12 @@ def read_found(
     ]
 
 
-def advice_for(network: Network) -> str:
+def advice_for(network: Predictor) -> str:
     """A pointer to the handwriting recipe, for a model of digits that needs it."""
     return ADVICE if _reads_digits(network) and not rejects_non_digits(network) else ""
 
 
-def rejects_non_digits(network: Network) -> bool:
+def rejects_non_digits(network: Predictor) -> bool:
     """Whether it is a model of digits that does not take an X for one."""
     y, x = np.tile(np.linspace(-1, 1, 50), 2), np.repeat([1, -1], 50)
     crosses = np.array([np.c_[y, width * x * y, 0 * y] for width in (0.7, 1, 1.3)], np.float32)
@@ -115,11 +115,11 @@ def rejects_non_digits(network: Network) -> bool:
     return _reads_digits(network) and bool(np.ptp(scores, axis=1).max() <= 0.15)
 
 
-def _reads_digits(network: Network) -> bool:
+def _reads_digits(network: Predictor) -> bool:
     return [str(label) for label in network.classes] == list("0123456789")
 
 
-def seen_by(network: Network, reading: Reading) -> np.ndarray:
+def seen_by(network: Predictor, reading: Reading) -> np.ndarray:
     """The image that reached the first layer, straightened if need be; 0 is paper and 1 is ink."""
     inputs = network.preparation(np.asarray(reading.pixels).reshape(1, -1))
     return np.interp(inputs, network.preparation.input_range, (0, 1)).reshape(network.style.shape)
@@ -134,7 +134,7 @@ def _sources(given: Any) -> list[Any]:
     return [items] if items and isinstance(items[0], list | tuple | int | float) else items
 
 
-def _read_path(path: Path, network: Network, options: Options) -> list[Reading]:
+def _read_path(path: Path, network: Predictor, options: Options) -> list[Reading]:
     try:
         # An archive's files exist only while they are listed.
         if not path.is_dir():
@@ -156,7 +156,7 @@ def _read_path(path: Path, network: Network, options: Options) -> list[Reading]:
 
 
 def _read_files(
-    files: Iterable[tuple[Path, str]], network: Network, options: Options
+    files: Iterable[tuple[Path, str]], network: Predictor, options: Options
 ) -> list[Reading]:
     readings = []
     for file, name in files:
@@ -169,7 +169,7 @@ def _read_files(
     return readings
 
 
-def _read_file(path: Path, name: str, network: Network, options: Options) -> list[Reading]:
+def _read_file(path: Path, name: str, network: Predictor, options: Options) -> list[Reading]:
     if not path.exists():
         raise DigitlabError(f"{path} does not exist")
     if is_sample(path):
@@ -178,7 +178,7 @@ def _read_file(path: Path, name: str, network: Network, options: Options) -> lis
     return _read_table(images.pixels, images.labels, name, network)
 
 
-def _read_object(source: Any, name: str, network: Network) -> list[Reading]:
+def _read_object(source: Any, name: str, network: Predictor) -> list[Reading]:
     if isinstance(source, Image.Image):
         name = getattr(source, "filename", "") or name
         try:
@@ -191,7 +191,7 @@ def _read_object(source: Any, name: str, network: Network) -> list[Reading]:
     return _read_table(on_models_scale(images, network), None, name, network)
 
 
-def _read_pages(pages: Iterable[Image.Image], name: str, network: Network) -> list[Reading]:
+def _read_pages(pages: Iterable[Image.Image], name: str, network: Predictor) -> list[Reading]:
     readings: list[Reading] = []
     for number, page in enumerate(pages, 1):
         above = readings[-1].row if readings else 0
@@ -200,7 +200,7 @@ def _read_pages(pages: Iterable[Image.Image], name: str, network: Network) -> li
 
 
 def _read_table(
-    pixels: np.ndarray, labels: np.ndarray | None, name: str, network: Network
+    pixels: np.ndarray, labels: np.ndarray | None, name: str, network: Predictor
 ) -> list[Reading]:
     by_text = {str(label): label for label in network.classes}
     truths = [] if labels is None else [by_text.get(str(x), x) for x in labels.tolist()]
@@ -208,7 +208,7 @@ def _read_table(
     return [Reading(name, row=i, truth=truth, **x) for i, (x, truth) in enumerate(pairs, 1)]
 
 
-def _classified(pixels: np.ndarray, network: Network) -> Iterator[dict[str, Any]]:
+def _classified(pixels: np.ndarray, network: Predictor) -> Iterator[dict[str, Any]]:
     """For each image, the fields of its `Reading` that the network decides."""
     outputs, classes = fast_scores(network, pixels), network.classes
     scores = network.probabilities(outputs)
@@ -227,7 +227,7 @@ def _classified(pixels: np.ndarray, network: Network) -> Iterator[dict[str, Any]
         }
 
 
-def label_in_name(path: Path, network: Network) -> Label | None:
+def label_in_name(path: Path, network: Predictor) -> Label | None:
     """As in a dataset's folders: 7/any.png or 7_any.png."""
     by_text = {str(label): label for label in network.classes}
     return by_text.get(path.parent.name, by_text.get(path.name.split("_")[0]))

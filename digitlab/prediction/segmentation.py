@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.prediction.components import Component, joined
 from digitlab.training.pen import draw, stack
 
@@ -50,11 +50,11 @@ class Segment(NamedTuple):
     is_doubtful: bool  # it comes from a cut that may well be wrong
 
 
-def raw_pixels(candidates: Sequence[Component], network: Network) -> np.ndarray:
+def raw_pixels(candidates: Sequence[Component], network: Predictor) -> np.ndarray:
     return network.style.raw(draw(stack([x.glyph for x in candidates]), network.style))
 
 
-def costs_of(candidates: Sequence[Component], network: Network) -> np.ndarray:
+def costs_of(candidates: Sequence[Component], network: Predictor) -> np.ndarray:
     """How unlike a single digit each candidate is."""
     scores = network.scores(raw_pixels(candidates, network))
     # A network that has learnt non-digits spreads their share evenly over the classes.
@@ -66,7 +66,7 @@ def costs_of(candidates: Sequence[Component], network: Network) -> np.ndarray:
 class Segmenter:
     """Parts one picture's rows into digits."""
 
-    def __init__(self, network: Network, may_cut: bool) -> None:
+    def __init__(self, network: Predictor, may_cut: bool) -> None:
         self.network, self.may_cut, self.tried = network, may_cut, 0
 
     def digits(self, row: list[Component], spare: list[Component], height: float) -> list[Segment]:
@@ -105,7 +105,7 @@ class _Lattice:
     """The ways through one group of close components."""
 
     def __init__(
-        self, parts: list[Component], spare: list[Component], height: float, network: Network
+        self, parts: list[Component], spare: list[Component], height: float, network: Predictor
     ) -> None:
         self.parts, self.spare, self.height, self.network = parts, spare, height, network
         self.ink = joined(parts)

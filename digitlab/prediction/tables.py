@@ -23,7 +23,7 @@ from digitlab.data.scale import (
 )
 from digitlab.data.style import stroke_width
 from digitlab.errors import DigitlabError
-from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.model.preparation import darkness
 
 SAMPLES = 300  # on which two readings are compared
@@ -62,7 +62,7 @@ def located(name: Path) -> Iterator[Path]:
         yield name
 
 
-def read_rows(path: Path, network: Network, options: Options) -> Images:
+def read_rows(path: Path, network: Predictor, options: Options) -> Images:
     """A data file's images, or its test part, as the network's training images were."""
     options = replace(options, remarks=[])
     parts = readers.read(path, options)
@@ -89,7 +89,7 @@ def read_rows(path: Path, network: Network, options: Options) -> Images:
     return replace(images, pixels=pixels, labels=labels)
 
 
-def on_models_scale(pixels: np.ndarray, network: Network) -> np.ndarray:
+def on_models_scale(pixels: np.ndarray, network: Predictor) -> np.ndarray:
     """Bring (N, height, width) images of 0..1, dark ink or grey paper to the model's scale."""
     style, given = network.style, without_strays(pixels)[0]
     if (style.paper, style.ink) == STANDARDISED_RANGE and given.min() < 0:
@@ -126,14 +126,14 @@ def _some(rows: np.ndarray) -> np.ndarray:
     return rows[:: -(-len(rows) // SAMPLES)]
 
 
-def _is_varied(pixels: np.ndarray, network: Network) -> bool:
+def _is_varied(pixels: np.ndarray, network: Predictor) -> bool:
     """Whether the network sees most of its classes. A few may pass for others, as 6 does for 9."""
     shares = np.unique(network.predict(pixels), return_counts=True)[1] / len(pixels)
     perplexity = np.exp(-shares @ np.log(shares))
     return bool(perplexity > (min(len(network.classes), 10) + 1) / 2)
 
 
-def _sureness(pixels: np.ndarray, network: Network) -> np.ndarray:
+def _sureness(pixels: np.ndarray, network: Predictor) -> np.ndarray:
     """How far the best score lies above the second, in each image."""
     scores = np.sort(network.scores(pixels), axis=1)
     return scores[:, -1] - scores[:, -2]

@@ -17,8 +17,8 @@ from digitlab.data.atomic import atomic_write
 from digitlab.errors import DigitlabError
 
 SIGNATURE = "digitlab"
-BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#6b7280"
-COLOURS = BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9"  # Okabe and Ito's
+BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#6b7280"
+COLOURS = BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9"  # Okabe and Ito's
 
 # Fonts that the usual systems have for the scripts which Matplotlib's own font lacks.
 WIDE_FONTS = re.compile(
@@ -65,6 +65,10 @@ class NotebookFigure(Figure):
 
 def new_figure(width: float = 8, height: float = 4.2) -> Figure:
     return NotebookFigure((width, height), dpi=130, layout="constrained")
+
+
+def shortened(text: str, most: int = 32) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def save(figure: Figure, path: Path) -> None:

@@ -1,21 +1,22 @@
 """Figures that compare a study's settings."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from digitlab.analysis.ranking import Finalist, Ranking
-from digitlab.analysis.records import number
-from digitlab.analysis.wording import is_erratic, name_of
-from digitlab.report.canvas import BLUE, COLOURS, GREY, ORANGE, new_figure
+from digitlab.analysis.wording import brief, name_of
+from digitlab.report import rows
+from digitlab.report.canvas import BLUE, COLOURS, GREY, ORANGE, new_figure, shortened
+from digitlab.report.labels import label_points
 
 TITLES = {"hidden": "hidden nodes", "train_size": "training images"}
+MOST_NAMED = 16  # with more points, only those on the Pareto front are named
 WIDE = 12  # points of accuracy; a wider span is drawn on the logarithm of the error
 LOG_TICKS = 10, 50, 70, 80, 90, 95, 97, 98, 99, 99.5, 100
 
@@ -24,44 +25,63 @@ def accuracy(ranking: Ranking) -> Figure:
     """Along the last varied field if that is a number, else as a list."""
     finalists = ranking.settings + ranking.diverged
     values = {_place(ranking, x) for x in finalists} if ranking.varied else {None}
-    return _side_by_side(ranking) if None in values or len(values) < 3 else _along_axis(ranking)
+    lines = {name_of(x, ranking.varied[:-1]) for x in finalists}
+    if None in values or len(values) < 3 or len(ranking.varied) > 2 or len(lines) > len(COLOURS):
+        return rows.scores(ranking)
+    return _along_axis(ranking)
 
 
 def pareto(ranking: Ranking) -> Figure:
-    """Accuracy against size, and beside it against training time."""
-    left, right = (figure := new_figure()).subplots(1, 2, sharey=True)
+    """The score against size, and beside it against time."""
+    left, right = (figure := new_figure(8, 4.6)).subplots(1, 2, sharey=True)
+    costs = {"parameters": "parameters", "train_seconds": "training time (s)"}
+    if ranking.outline.has_models or not all(x.parameters for x in ranking.settings):
+        costs = {"size": "size (bytes)", "predict_ms": "time to predict 1,000 images (ms)"}
     kinds: dict[str, list[Finalist]] = defaultdict(list)
     for x in ranking.settings:
         kinds[name_of(x, ["conv"]) if "conv" in ranking.varied else "finalist"].append(x)
     trials = [] if ranking.varied else [run for run in ranking.trials if run.score is not None]
-    for axes, cost in (left, "parameters"), (right, "train_seconds"):
+    names: dict[Axes, dict[tuple[float, float], str]] = {}
+    for axes, cost in zip((left, right), costs, strict=True):
+        places = {x: (getattr(x, cost), 100 * x.score.mean) for x in ranking.settings}
         if trials:
-            places = [getattr(x, cost) for x in trials], [100 * (x.score or 0) for x in trials]
-            axes.plot(*places, ".", color=GREY, alpha=0.5, label="tuning trial")
+            tried = [getattr(x, cost) for x in trials], [100 * (x.score or 0) for x in trials]
+            axes.plot(*tried, ".", color=GREY, alpha=0.5, label="tuning trial")
         for (kind, members), colour in zip(sorted(kinds.items()), cycle(COLOURS)):
-            costs = [getattr(x, cost) for x in members]
-            _error_bars(axes, costs, members, fmt="o", color=colour, label=kind)
+            across = [places[x][0] for x in members]
+            _error_bars(axes, across, members, fmt="o", color=colour, label=kind)
         front: list[Finalist] = []
-        for x in sorted(ranking.settings, key=lambda x: (getattr(x, cost), -x.score.mean)):
+        for x in sorted(places, key=lambda x: (places[x][0], -places[x][1])):
             if not front or x.score.mean > front[-1].score.mean:
                 front.append(x)
-        places = [getattr(x, cost) for x in front], [100 * x.score.mean for x in front]
-        axes.step(*places, where="post", color=GREY, linewidth=1, label="Pareto front")
-        _mark_recommended(axes, getattr(ranking.smallest, cost), 100 * ranking.smallest.score.mean)
-        _scale_x(axes, every=(1,) if axes is left else (1, 3))
-    left.set(xlabel="parameters", ylabel=_axis_title(ranking))
-    right.set(xlabel="training time (s)")
+        steps = np.array([places[x] for x in front]).T
+        axes.step(*steps, where="post", color=GREY, linewidth=1, label="Pareto front")
+        rows.mark_recommended(axes, *places[ranking.smallest])
+        _scale_x(axes, every=(1,))
+        axes.margins(0.1)
+        axes.set_xlabel(costs[cost])
+        others = ranking.settings if len(ranking.settings) <= MOST_NAMED else []
+        names[axes] = {
+            places[x]: _values(ranking, x) for x in (ranking.smallest, *front[::-1], *others)
+        }
+    left.set_ylabel(_axis_title(ranking))
+    if "size" in costs:
+        left.xaxis.set_major_formatter(EngFormatter())
     _scale_y(left)
-    figure.legend(*left.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    handles = left.get_legend_handles_labels()
+    figure.legend(*handles, loc="outside upper center", ncols=3, title=_key(ranking))
+    label_points(figure, names)
     return figure
 
 
 def curves(ranking: Ranking) -> Figure:
-    by_size = sorted(ranking.settings, key=lambda setting: setting.parameters)
+    trained = [x for x in ranking.settings if x.best_run.best_epoch]  # an estimator has no epochs
+    by_size = sorted(trained, key=lambda setting: setting.size)
     others = [by_size[0], by_size[len(by_size) // 2], by_size[-1]]
     if "learning_rate" in ranking.varied or len(by_size) <= 4:
-        others = ranking.settings
-    chosen = list(dict.fromkeys([ranking.smallest, ranking.best, *others]))[:4]
+        others = trained
+    wanted = dict.fromkeys([ranking.smallest, ranking.best, ranking.baseline, *others])
+    chosen = [x for x in wanted if x and x in trained][:4]
     # Only accuracy is measured on the training images.
     score = "accuracy" if ranking.outline.metric == "accuracy" else "score"
     left, right = (figure := new_figure(8, 4.6)).subplots(1, 2)
@@ -81,7 +101,7 @@ def curves(ranking: Ranking) -> Figure:
     left.set(xlabel="epoch", ylabel=f"{ranking.metric_title} (%)")
     right.set(xlabel="epoch", ylabel="loss", ylim=(0, None))
     _scale_y(left)
-    figure.legend(loc="outside upper center", ncols=2, fontsize=10)
+    figure.legend(loc="outside upper center", ncols=2, fontsize=10, title=_key(ranking))
     return figure
 
 
@@ -99,15 +119,6 @@ def search_history(ranking: Ranking) -> Figure:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _scale_y(axes)
     figure.legend(loc="outside upper center", ncols=2)
-    return figure
-
-
-def importance(shares: dict[str, float]) -> Figure:
-    axes = (figure := new_figure(8, 1 + 0.35 * len(shares))).subplots()
-    bars = axes.barh(list(shares), [100 * share for share in shares.values()], color=BLUE)
-    axes.bar_label(bars, fmt="%.0f%%", padding=3)
-    axes.invert_yaxis()
-    axes.set(xlabel="relative importance (%), scaled to add up to 100")
     return figure
 
 
@@ -141,7 +152,9 @@ def _along_axis(ranking: Ranking) -> Figure:
         markeredgecolor="black",
         label="too close to name a winner" if ranking.is_close else "best",
     )
-    _mark_recommended(axes, _place(ranking, ranking.smallest), 100 * ranking.smallest.score.mean)
+    rows.mark_recommended(
+        axes, _place(ranking, ranking.smallest), 100 * ranking.smallest.score.mean
+    )
     strip.set_xlabel(TITLES.get(field, field.replace("_", " ")))
     axes.set_ylabel(_axis_title(ranking))
     _scale_x(axes)
@@ -153,24 +166,8 @@ def _along_axis(ranking: Ranking) -> Figure:
 
 def _place(ranking: Ranking, finalist: Finalist) -> Any:
     """Its value of the last varied field."""
-    value, everything = number(finalist.config, ranking.varied[-1]), ranking.outline.training_images
+    value, everything = finalist.setting.number(ranking.varied[-1]), ranking.outline.training_images
     return min(value or everything, everything) if ranking.varied[-1] == "train_size" else value
-
-
-def _side_by_side(ranking: Ranking) -> Figure:
-    settings = ranking.settings[:30]
-    figure = new_figure(8, 1.2 + 0.5 * len(settings))
-    left, right = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
-    rows = range(len(settings))
-    means, margins = _bars(settings)
-    left.errorbar(means, rows, xerr=margins, fmt="o", color=BLUE, capsize=3)
-    left.set_yticks(rows, [_short_name(ranking, setting) for setting in settings])
-    left.set(xlabel=_axis_title(ranking), ylim=(len(settings) - 0.5, -0.5))
-    left.xaxis.set_major_locator(MaxNLocator(5))
-    bars = right.barh(rows, [setting.train_seconds for setting in settings], 0.5, color=GREY)
-    right.bar_label(bars, fmt="%.1f", padding=3)
-    right.set(xlabel="training time (s)")
-    return figure
 
 
 def _mark_rules(axes: Axes, ranking: Ranking) -> None:
@@ -187,36 +184,32 @@ def _mark_rules(axes: Axes, ranking: Ranking) -> None:
         axes.annotate(", ".join(rules), (low, 0.14), (-13, 0), axes.get_xaxis_transform(), **look)
 
 
-def _mark_recommended(axes: Axes, x: float, y: float) -> None:
-    axes.plot(x, y, "*", markersize=15, color=ORANGE, label="recommended", zorder=1.9)
-
-
 def _axis_title(ranking: Ranking) -> str:
     return f"validation {ranking.metric_title} (%)"
 
 
-def _short_name(ranking: Ranking, setting: Finalist) -> str:
-    name = name_of(setting, ranking.varied or ["hidden"])
+def _values(ranking: Ranking, finalist: Finalist) -> str:
+    """A finalist in few signs: by its name, its varied values, or its rank."""
     if not ranking.varied:
-        name = f"{ranking.settings.index(setting) + 1}. {name}"
-    is_pick = setting is ranking.smallest and len(ranking.settings) > 1
+        return f"no. {ranking.settings.index(finalist) + 1}"
+    return shortened(", ".join(brief(finalist.setting, name) for name in ranking.varied))
+
+
+def _key(ranking: Ranking) -> str | None:
+    """What those values are."""
+    return f"named by {', '.join(ranking.varied).replace('_', ' ')}" if ranking.varied[1:] else None
+
+
+def _short_name(ranking: Ranking, finalist: Finalist) -> str:
+    name = _values(ranking, finalist)
+    if len(ranking.varied) == 1:
+        name = shortened(name_of(finalist, ranking.varied))
+    is_pick = finalist is ranking.smallest and len(ranking.settings) > 1
     return f"{name} (recommended)" if is_pick else name
 
 
-def _bars(finalists: Sequence[Finalist]) -> tuple[np.ndarray, np.ndarray]:
-    """The means, and how far each bar reaches down and up: as the table has it."""
-    rows = [
-        (x.mean, x.mean - x.lowest, x.highest - x.mean)
-        if is_erratic(x)
-        else (x.mean, x.margin or 0, min(x.margin or 0, 1 - x.mean))
-        for x in (finalist.score for finalist in finalists)
-    ]
-    table = 100 * np.reshape(rows, (-1, 3)).T.clip(0)
-    return table[0], table[1:]
-
-
 def _error_bars(axes: Axes, places: list[Any], finalists: list[Finalist], **look: Any) -> None:
-    axes.errorbar(places, *_bars(finalists), capsize=2, markersize=4, **look)
+    axes.errorbar(places, *rows.bars(finalists), capsize=2, markersize=4, **look)
 
 
 def _scale_x(axes: Axes, every: tuple[int, ...] = (1, 3)) -> None:

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from digitlab.analysis.effects import effects
 from digitlab.analysis.ranking import Ranking
 from digitlab.analysis.records import Run
 from digitlab.errors import DigitlabError
-from digitlab.report import classes, comparisons, galleries
+from digitlab.model.network import Network
+from digitlab.report import classes, comparisons, galleries, rows
 from digitlab.report.canvas import styled
 from digitlab.search.journal import importances
-from digitlab.tracking.models import network_of
+from digitlab.tracking.models import load_model, network_of
 from digitlab.tracking.runs import StoredDetails
 from digitlab.tracking.workspace import Workspace
 
@@ -31,29 +33,46 @@ def draw_figures(workspace: Workspace, ranking: Ranking) -> list[Panel]:
 
 
 def _of_study(ranking: Ranking) -> Iterator[Panel]:
+    if len(ranking.baseline_gaps) > 1:
+        yield Panel(
+            "gaps",
+            "answer",
+            rows.gaps(ranking),
+            "Each model's gap to the baseline, with an interval over seeds and images that allows "
+            "for the number of models. The shaded band is the tolerance.",
+        )
     yield Panel(
         "accuracy",
-        "answer",
+        "results" if ranking.baseline else "answer",
         comparisons.accuracy(ranking),
         f"Mean validation {ranking.metric_title}, with 95% intervals over seeds. Where the table "
         "gives the range of the seeds, so does the bar.",
     )
-    sizes = sorted({run.parameters for run in ranking.runs})
-    if len(sizes) > 2 and sizes[-1] > 1.1 * sizes[0]:
+    if found := effects(ranking):
+        yield Panel(
+            "effects",
+            "effects",
+            rows.effects(found),
+            "Each varied setting's share of the variance among the finalists' means, and what each "
+            "pair adds to the sum of the two. Grey bars are within chance.",
+        )
+    sizes = sorted({run.size for run in ranking.runs if run.size})
+    if len(sizes) > (1 if ranking.outline.has_models else 2) and sizes[-1] > 1.1 * sizes[0]:
         yield Panel(
             "pareto",
             "results",
             comparisons.pareto(ranking),
-            f"Mean {ranking.metric_title} against size and against training time. No cheaper "
+            f"Mean {ranking.metric_title} against size and against time. No cheaper "
             "finalist has a higher mean than one on the Pareto front.",
         )
-    yield Panel(
-        "curves",
-        "results",
-        comparisons.curves(ranking),
-        "Learning curves, as means over seeds: solid on validation images, dashed on "
-        "training images. Bands span the seeds.",
-    )
+    if any(x.best_run.best_epoch for x in ranking.settings):
+        yield Panel(
+            "curves",
+            "results",
+            comparisons.curves(ranking),
+            "Learning curves, as means over seeds: solid on validation images, dashed on "
+            "training images. Bands span the seeds.",
+        )
     # Among varied groups, importance would only mirror the values that were chosen to compare.
     if ranking.trials and not ranking.varied:
         yield Panel(
@@ -70,7 +89,7 @@ def _of_study(ranking: Ranking) -> Iterator[Panel]:
             yield Panel(
                 "importance",
                 "search",
-                comparisons.importance(importances(ranking, spread)),
+                rows.importance(importances(ranking, spread)),
                 "Which settings mattered among the complete trials, by fANOVA. It is a rough "
                 "guide, and depends on the ranges searched.",
             )
@@ -78,7 +97,9 @@ def _of_study(ranking: Ranking) -> Iterator[Panel]:
 
 def _of_winner(workspace: Workspace, run: Run) -> Iterator[Panel]:
     try:
-        network = network_of(workspace, run)
+        network = (
+            load_model(workspace, run.location) if run.unstored else network_of(workspace, run)
+        )
     except DigitlabError:  # a user has deleted the model
         return
     if evaluation := StoredDetails(workspace).arrays(run):
@@ -109,7 +130,9 @@ def _of_winner(workspace: Workspace, run: Run) -> Iterator[Panel]:
                 galleries.mistakes(network, evaluation),
                 "Its most confident mistakes.",
             )
-    if run.config.conv:
+    if not isinstance(network, Network):
+        return
+    if network.weights[0].ndim > 2:
         yield Panel(
             "filters",
             "winner",

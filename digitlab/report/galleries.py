@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from digitlab.data.dataset import Dataset
 from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.report.canvas import new_figure, styled
 
 MOST_CLASSES = 40
@@ -46,7 +47,7 @@ def class_samples(dataset: Dataset) -> Figure:
     return gallery(images, titles, 10, cmap="gray", vmin=low, vmax=high)
 
 
-def mistakes(network: Network, evaluation: dict[str, np.ndarray]) -> Figure:
+def mistakes(network: Predictor, evaluation: dict[str, np.ndarray]) -> Figure:
     images = network.style.darkness(evaluation["worst_pixels"]).reshape(-1, *network.style.shape)
     facts = (evaluation[f"worst_{name}"] for name in ("labels", "predicted", "confidence"))
     names = [str(name)[:12] for name in network.classes]

@@ -8,7 +8,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from digitlab.analysis.wording import Table
+from digitlab.analysis.tables import Table
 from digitlab.data.atomic import atomic_write
 from digitlab.data.spreadsheet import write_csv
 from digitlab.errors import DigitlabError

@@ -13,12 +13,15 @@ import jinja2
 from matplotlib.figure import Figure
 
 from digitlab.analysis.cautions import cautions
+from digitlab.analysis.effects import Effect, effects, effects_table
 from digitlab.analysis.findings import findings
 from digitlab.analysis.headline import headline
 from digitlab.analysis.method import method
 from digitlab.analysis.ranking import Ranking
 from digitlab.analysis.records import StoredStudy
-from digitlab.analysis.wording import Table, figure, leaderboard, summary, title
+from digitlab.analysis.tables import Table, leaderboard, records
+from digitlab.analysis.wording import figure, title
+from digitlab.data.dataset import Dataset
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError, first_line
 from digitlab.legacy import studies as legacy
@@ -38,7 +41,8 @@ if TYPE_CHECKING:
 
 CLASSES_ABREAST = 10
 LINE_LENGTH = 95  # characters of a printed table
-RUN_COLUMNS = "ending", "validation_accuracy", "validation_loss", "train_accuracy", "best_epoch"
+RUN_COLUMNS: tuple[str, ...] = "ending", "validation_accuracy", "validation_loss", "train_accuracy"
+RUN_COLUMNS += "best_epoch", "parameters", "size", "train_seconds", "predict_ms"
 
 
 @dataclass(frozen=True)
@@ -66,9 +70,8 @@ class Report:
 
         return pd.DataFrame(
             {"run_id": run.id, "phase": run.phase, "fold": run.fold}
-            | run.config.model_dump()
-            | {"hidden": run.config.as_text()["hidden"], "learning_rate": run.config.rate}
-            | {name: getattr(run, name) for name in (*RUN_COLUMNS, "parameters", "train_seconds")}
+            | {name: run.setting.value(name) for name in run.setting.values}
+            | {name: getattr(run, name) for name in RUN_COLUMNS}
             | {"score": run.score_so_far}
             for run in self.ranking.runs
         )
@@ -81,14 +84,26 @@ class Report:
     @cached_property
     def tables(self) -> dict[str, Table]:
         """As they are printed."""
-        test = {"test": self.test.table()} if self.test else {}
-        return {"leaderboard": leaderboard(self.ranking), **test}
+        found = {"leaderboard": leaderboard(self.ranking)}
+        if self.effects:
+            found["effects"] = effects_table(self.effects)
+        if self.test:
+            found["test"] = self.test.table()
+        return found
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return effects(self.ranking)
 
     @property
     def _records(self) -> dict[str, list[dict[str, Any]]]:
         """The same tables as plain values."""
-        finalists = self.ranking.settings + self.ranking.diverged
-        found: dict[str, Any] = {"leaderboard": [summary(self.ranking, x) for x in finalists]}
+        found: dict[str, Any] = {"leaderboard": records(self.ranking)}
+        if self.effects:
+            found["effects"] = [
+                {"setting": x.title, "share": x.share, "points": x.points, "is_clear": x.is_clear}
+                for x in self.effects
+            ]
         if self.test:
             found["test"] = [
                 {name: value for name, value in x.items() if name != "class_accuracy"}
@@ -105,7 +120,8 @@ class Report:
         """Write each figure and table in the formats that documents take, and the text."""
         texts = {"findings": self.findings, "cautions": self.cautions, "method": self.method}
         texts["captions"] = [f"{panel.name}: {panel.caption}" for panel in self.panels]
-        return handout.export(Path(folder), self.figures, self.tables, self._records, texts)
+        tables = self.tables | {"leaderboard": leaderboard(self.ranking, for_paper=True)}
+        return handout.export(Path(folder), self.figures, tables, self._records, texts)
 
     def _repr_html_(self) -> str:
         """In a frame, so that the page's style leaves the notebook's alone."""
@@ -121,29 +137,32 @@ def open_report(name: str | None = None, *, test: bool = False, data: Any = None
     """
     study = find_study(workspace := Workspace.existing(), name)
     note_stopped(workspace)
-    if test:
-        ranking = _whole(load_ranking(workspace, study, details := StoredDetails(workspace)))
-        predict_test_images(workspace, ranking, details, None if data is None else load_data(data))
-        note_test_opened(workspace, study)
-    return write_report(workspace, find_study(workspace, study.name))
+    return write_report(workspace, study, test, None if data is None else load_data(data))
 
 
-def write_report(workspace: Workspace, study: StoredStudy) -> Report:
-    details = StoredDetails(workspace)
-    ranking = _whole(load_ranking(workspace, study, details))
-    answer, warnings, test = findings(ranking), cautions(ranking), None
+def write_report(
+    workspace: Workspace, study: StoredStudy, test: bool = False, moved: Dataset | None = None
+) -> Report:
+    details, results = StoredDetails(workspace), None
+    ranking = load_ranking(workspace, study, details)
+    if ranking.problem:
+        raise DigitlabError(ranking.problem)
+    warnings = cautions(ranking)
     if not study.is_cross_fitted:
         warnings.insert(0, legacy.RULE)
-    if study.test_opened:
+    if test or study.test_opened:
         try:
-            predict_test_images(workspace, ranking, details, None)  # of runs that came later
+            warnings += predict_test_images(workspace, ranking, details, moved)
         except (DigitlabError, OSError) as error:
+            if test:
+                raise
             warnings.append(f"The test table lacks some runs: {first_line(error)}")
-        test = stored_test_results(ranking, details)
+        ranking.study = replace(ranking.study, test_opened=note_test_opened(workspace, study))
+        results = stored_test_results(ranking, details)
         if overlap := ranking.best.best_run.origin.test_overlap:
             warnings.append(f"{overlap:,} of the test images are also training images.")
-    panels = draw_figures(workspace, ranking)
-    report = Report(ranking, answer, warnings, Path(), panels, test)
+    answer, panels = findings(ranking), draw_figures(workspace, ranking)
+    report = Report(ranking, answer, warnings, Path(), panels, results)
     files = {f"{name}.png": as_png(drawn) for name, drawn in report.figures.items()}
     pictures = {name: base64.b64encode(files[f"{name}.png"]).decode() for name in report.figures}
     files[REPORT] = _render(report, pictures).encode()
@@ -156,14 +175,9 @@ def write_report(workspace: Workspace, study: StoredStudy) -> Report:
     return replace(report, path=publish(workspace, study, files, answer + warnings, best))
 
 
-def _whole(ranking: Ranking) -> Ranking:
-    if ranking.problem:
-        raise DigitlabError(ranking.problem)
-    return ranking
-
-
 def _render(report: Report, pictures: dict[str, str]) -> str:
     ranking, sections = report.ranking, defaultdict(list)
+    label, tested = ranking.smallest.label, [x["setting"] for x in report._records.get("test", [])]
     for panel in report.panels:
         sections[panel.section].append(panel)
     templates = jinja2.Environment(
@@ -176,6 +190,7 @@ def _render(report: Report, pictures: dict[str, str]) -> str:
         headline=headline(ranking),
         recommended=ranking.smallest,
         recommended_row=ranking.settings.index(ranking.smallest),
+        recommended_test_row=tested.index(label) if label in tested else None,
         recommended_title=title(ranking, ranking.smallest),
         recommended_figure=figure(ranking, ranking.smallest),
         is_crowded=_is_crowded,

@@ -1,15 +1,20 @@
 """A study's finalists on the test images, where a user asks for that. No ranking sees them."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from digitlab.analysis.ranking import Finalist, Ranking
+from digitlab.analysis.records import Run
 from digitlab.analysis.statistics import Sample, interval
-from digitlab.analysis.wording import Table, as_table
+from digitlab.analysis.tables import Table, as_table
+from digitlab.analysis.wording import listing
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
+from digitlab.learners import DECLARED, declared
+from digitlab.model.predictor import Predictor
 from digitlab.model.scoring import METRICS, Counts, typical
 from digitlab.tracking.entries import TEST
 from digitlab.tracking.models import network_of
@@ -45,18 +50,35 @@ class TestResults:
 
 def predict_test_images(
     workspace: Workspace, ranking: Ranking, details: StoredDetails, moved: Dataset | None
-) -> None:
-    """Store each ranked run's predictions, so that no later report needs the data or the model."""
+) -> list[str]:
+    """Store each ranked run's predictions, so that no later report needs the data or the model.
+
+    A model that could not be stored is trained again. Returns what a reader should be told.
+    """
     runs = [run for x in ranking.settings for run in x.runs if not details.arrays(run, TEST)]
-    if not runs:
-        return
-    dataset = reload_data(workspace, runs[0], moved)
-    if not (test := dataset.test):
-        raise DigitlabError(f"{dataset.name} has no test images")
-    known = {"labels": test.labels, "classes": np.array(dataset.classes, str)}
-    for run in runs:
-        predicted = network_of(workspace, run).scores(test.pixels).argmax(axis=1)
-        details.add_arrays(run, TEST, {**known, "predicted": predicted})
+    untested = [run for run in runs if run.unstored and run.config.code not in DECLARED]
+    data = functools.cache(lambda: reload_data(workspace, runs[0], moved))
+    for run in (run for run in runs if run not in untested):
+        if not (test := data().test):
+            raise DigitlabError(f"{data().name} has no test images")
+        network = _trained_again(run, data()) if run.unstored else network_of(workspace, run)
+        arrays = {"labels": test.labels, "classes": np.array(data().classes, str)}
+        details.add_arrays(run, TEST, arrays | {"predicted": network.scores(test.pixels).argmax(1)})
+    if not untested:
+        return []
+    names = listing(dict.fromkeys(run.setting.label(ranking.varied) for run in untested))
+    return [
+        f"The test table lacks {names}, whose code no store holds: {ranking.study.remedy}, "
+        "with --test or test=True."
+    ]
+
+
+def _trained_again(run: Run, dataset: Dataset) -> Predictor:
+    learner = declared(run.config.code, run.role.tuned if run.role else {}, run.setting.seed)
+    assert learner
+    fold = run.origin.source.get("fold")
+    sealed = replace(dataset.sealed(), fold=fold and tuple(fold))
+    return learner.fit(sealed, metric=run.metric).network
 
 
 def stored_test_results(ranking: Ranking, details: StoredDetails) -> TestResults | None:

@@ -14,8 +14,9 @@ from tqdm import tqdm
 from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
+from digitlab.learners.behaviour import Behaviour
+from digitlab.learners.code import portable
 from digitlab.legacy import studies as legacy
-from digitlab.search.behaviour import Behaviour
 from digitlab.search.design import SEED_STRIDE, Design
 from digitlab.search.jobs import Job
 from digitlab.search.journal import Journal
@@ -118,11 +119,11 @@ class Coordinator:
 
     def _start(self, job: Job) -> None:
         self.running += 1
-        order = Order(
-            job.config, self.behaviour, self.plan.design.metric, self._fold(job), job.pruning
-        )
-        if job.trial is not None and self.study.is_cross_fitted:
-            last = job.config.seed + SEED_STRIDE - 1  # no finalist gets that far
+        learner, is_trial = portable(job.learner, job.learner.model), job.trial is not None
+        metric = self.plan.design.metric
+        order = Order(learner, is_trial, self.behaviour, metric, self._fold(job), job.pruning)
+        if is_trial and self.study.is_cross_fitted:
+            last = job.learner.seed + SEED_STRIDE - 1  # no finalist gets that far
             seeds = range(last, last - self.plan.outline.trial_seeds + 1, -1)
             order = replace(order, further_seeds=tuple(seeds))
         self.workers.start(order, lambda outcome: self.ended.put((job, outcome)))
@@ -136,6 +137,7 @@ class Coordinator:
                 f"a worker can't be used: {outcome.cause}. "
                 "Give all machines the same code, and run the study again."
             )
+        outcome = replace(outcome, config=job.learner.described)
         if not isinstance(outcome, Failure) and not self.study.is_cross_fitted:
             outcome = replace(outcome, cross_fitted=None)  # all runs of a study follow one rule
         self.runs.append(run := self.recorder.record(job, self._fold(job), outcome))
@@ -164,6 +166,8 @@ class Coordinator:
         )
 
     def _is_hopeless(self) -> bool:
+        if self.plan.design.models:  # one model's failure says nothing of the others
+            return False
         # Divergence is cheap, and may be what a study looks for: every group gets its turn first.
         errors, design = sum(run.ending == "failed" for run in self.lost), self.plan.design
         turns = max(self.plan.outline.groups, PATIENCE)

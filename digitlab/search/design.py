@@ -1,9 +1,5 @@
-"""A study's declaration, and the groups of trials that it gives on a dataset."""
+"""A study's declaration, and what is wrong with one that can't run."""
 
-import hashlib
-import inspect
-import itertools
-import json
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
@@ -12,39 +8,29 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from optuna.distributions import BaseDistribution, CategoricalDistribution, distribution_to_json
+from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.pruners import BasePruner, MedianPruner
-from optuna.samplers import BaseSampler, GridSampler
+from optuna.samplers import BaseSampler
 
-from digitlab.analysis.records import FEW_IMAGES, TOLERANCE, Outline, Range, label, setting_key
+from digitlab.analysis.records import FEW_IMAGES, TOLERANCE, Outline
 from digitlab.backends.own import pin
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
-from digitlab.model.config import Config
+from digitlab.learners import KINDS, Learner, Tuned, as_learner
 from digitlab.model.scoring import metric_name
+from digitlab.model.setting import MODEL
+from digitlab.search.groups import MOST_GROUPS, Group, named_group, resolve, varied_groups
 
 LIMITS = {"trials": 100_000, "seeds": 400, "finalists": 100}
-MOST_GROUPS, MOST_FOLDS = 2_000, 20
+MOST_FOLDS, LONGEST_MODEL_NAME = 20, 60
 SEED_STRIDE = 1_000  # more than any study uses, so that two values of --seed share none
 MOST_TRIAL_SEEDS = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Group:
-    """One combination of the varied values, with the space that is searched for it."""
-
-    label: str
-    config: Config
-    rules: tuple[str, ...]  # the rules of thumb that gave it
-    space: dict[str, BaseDistribution]
-
-    @cached_property
-    def space_json(self) -> dict[str, str]:
-        return {name: distribution_to_json(each) for name, each in self.space.items()}
-
-    @cached_property
-    def ranges(self) -> dict[str, Range]:
-        return {name: Range.from_json(text) for name, text in self.space_json.items()}
+EXAMPLES = {
+    "vary": '{"hidden": [30, 100]}',
+    "tune": '{"learning_rate": FloatDistribution(0.01, 1, log=True)}',
+    "start": '{"hidden": [30, 100]}',
+    "models": '{"dense": Config(), "3-nn": KNeighborsClassifier(3)}',
+}
 
 
 @dataclass(frozen=True)
@@ -52,11 +38,11 @@ class Design:
     """docs/writing-a-study.md describes each field."""
 
     name: str
-    base: Config = field(default_factory=Config)
+    base: Any = None  # the model that `vary` and `tune` change
     vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # values or rules to compare
-    tune: Mapping[str, BaseDistribution | Callable[[Config], Any]] = field(default_factory=dict)
+    tune: Mapping[str, BaseDistribution | Callable[[Any], Any]] = field(default_factory=dict)
     trials: int = 6  # for each group; groups of nearly the same size share them
-    seeds: int = 3  # fresh ones for each finalist, and as many again while its verdict is open
+    seeds: int = 3  # fresh ones for each finalist, and more where its verdict needs them
     finalists: int = 1  # of each group
     prune: bool = False
     start: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # values or rules tried first
@@ -66,93 +52,58 @@ class Design:
     tolerance: float = TOLERANCE
     folds: int | None = None
     metric: str = "accuracy"
+    models: Mapping[str, Any] = field(default_factory=dict)  # by name
+    baseline: str | None = None  # the model that the others are compared with
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "metric", metric_name(self.metric))
+    @cached_property
+    def learner(self) -> Learner:
+        return as_learner(self.base)
 
-    def check(self, dataset: Dataset) -> list[Config]:
-        """Refuse a design that can't run. Return the configs at the edges of its space."""
-        self._check_fields(dataset)
-        if both := self.vary.keys() & self.tune.keys():
-            raise DigitlabError(f"{both.pop()} is both varied and tuned: choose one")
-        if not self.base.hold_out or {"seed", "hold_out"} & {*self.vary, *self.tune}:
-            raise DigitlabError("a study sets seed and hold_out itself: leave them out")
-        searched = {*self.vary, *self.tune}
-        if "kernel_size" in searched and "conv" not in searched and not self.base.conv:
-            raise DigitlabError("kernel_size changes nothing without convolutions: set conv too")
-        for name, values in self.starting_values(dataset).items():
-            if name not in self.tune or not values:
-                raise DigitlabError(f"start has {name}: tune it too, and give it some values")
-        return [
-            group.config.replace(**change)
-            for group in self.groups(dataset)
-            for change in _extremes(group.ranges) or [{}]
-        ]
-
-    def groups(self, dataset: Dataset) -> list[Group]:
-        """Values that come out equal are merged, and keep the names of all their rules."""
-        axes = [
-            [(name, *x) for x in _resolve(name, self.vary[name], dataset)] for name in self.vary
-        ]
-        if (count := math.prod(map(len, axes))) > MOST_GROUPS:
-            raise DigitlabError(f"vary gives {count:,} groups: the limit is {MOST_GROUPS:,}")
-        rules: dict[Config, list[str]] = {}
-        available = len(dataset.training_rows())
-        for combination in itertools.product(*axes):
-            config = self.base.replace(**{name: value for name, value, _ in combination})
-            if "train_size" in self.vary:  # sizes past the data's are one
-                config = config.replace(train_size=min(config.train_size or available, available))
-            known = rules.setdefault(config, [])
-            known += [rule for _, _, rule in combination if rule and rule not in known]
-        return [
-            Group(label(config, self.vary), config, tuple(names), self._space(config))
-            for config, names in rules.items()
-        ]
-
-    def starting_values(self, dataset: Dataset) -> dict[str, list[Any]]:
-        return {
-            name: [value for value, _ in _resolve(name, values, dataset)]
-            for name, values in self.start.items()
-        }
-
-    def pinned(self, folders: list[Path]) -> Self:
-        """With users' own backends fixed at the text that they have now."""
-        vary, tune = dict(self.vary), dict(self.tune)
-        if isinstance(names := vary.get("backend"), list | tuple):
-            vary["backend"] = [pin(name, folders) for name in names]
-        if isinstance(tuned := tune.get("backend"), CategoricalDistribution):
-            tune["backend"] = CategoricalDistribution([pin(x, folders) for x in tuned.choices])
-        base = self.base.replace(backend=pin(self.base.backend, folders))
-        return replace(self, base=base, vary=vary, tune=tune)
+    @property
+    def seed(self) -> int:
+        """Of the trials. The repeats take those that follow."""
+        return self.learner.seed
 
     @property
     def chosen_pruner(self) -> BasePruner | None:
         return self.pruner or (MedianPruner(4, n_warmup_steps=3) if self.prune else None)
 
-    def identity(self, dataset: Dataset) -> str:
-        """Equal only for the same search. More trials or seeds change nothing."""
-        groups = sorted(self.groups(dataset), key=lambda group: setting_key(group.config))
-        facts = {
-            "groups": [setting_key(group.config) for group in groups],
-            "seed": self.base.seed,
-            "varied": list(self.vary),
-            "tuned": groups[0].space_json,
-            "start": self.starting_values(dataset),
-            "prune": self.prune,
-            "data": [dataset.fingerprint, dataset.training_limit],
+    def groups(self, dataset: Dataset) -> list[Group]:
+        named = [named_group(name, model, self.seed) for name, model in self.models.items()]
+        if named and not (self.vary or self.tune):
+            return named
+        varied = varied_groups(self.learner, self.vary, self.tune, dataset)
+        if named:  # beside those, each is a model under its label
+            names = [group.label or "base" for group in varied]
+            varied = [
+                replace(group, label=name, learner=as_learner(group.learner, name))
+                for group, name in zip(varied, names, strict=True)
+            ]
+        return varied + named
+
+    def starting_values(self, dataset: Dataset) -> dict[str, list[Any]]:
+        return {
+            name: [value for value, _ in resolve(self.learner, name, values, dataset)]
+            for name, values in self.start.items()
         }
-        # Later fields count only where they are used, so that stored studies keep their identity.
-        later = {
-            "spaces": [x.space_json for x in groups if x.space != groups[0].space],
-            "sampler": self.sampler and _describe(self.sampler),
-            "pruner": self.pruner and _describe(self.pruner),
-            "folds": self.folds,
-            "metric": self.metric != "accuracy" and self.metric,
-        }
-        facts |= {name: value for name, value in later.items() if value}
-        if not (self.sampler or self.pruner):
-            return _digest(facts)
-        return f"{_digest(facts)}:{_digest([_arguments(self.sampler), _arguments(self.pruner)])}"
+
+    def with_learners(self, change: Callable[[Learner], Learner]) -> Self:
+        """With its base and each of its models changed."""
+        models = {}
+        for name, model in self.models.items():
+            inner, ranges = (model.model, model.ranges) if isinstance(model, Tuned) else (model, {})
+            models[name] = Tuned(change(as_learner(inner, name)), **ranges)
+        return replace(self, base=change(self.learner), models=models)
+
+    def pinned(self, folders: list[Path]) -> Self:
+        """With users' own code fixed at the text that it has now."""
+        vary, tune = dict(self.vary), dict(self.tune)
+        if isinstance(names := vary.get("backend"), list | tuple):
+            vary["backend"] = [pin(name, folders) for name in names]
+        if isinstance(tuned := tune.get("backend"), CategoricalDistribution):
+            tune["backend"] = CategoricalDistribution([pin(x, folders) for x in tuned.choices])
+        pinned = self.with_learners(lambda learner: learner.pinned(folders))
+        return replace(pinned, vary=vary, tune=tune, metric=metric_name(self.metric))
 
     def outline(self, dataset: Dataset) -> Outline:
         groups, pruner = self.groups(dataset), self.chosen_pruner
@@ -162,10 +113,13 @@ class Design:
         if self.folds:
             validation = len(dataset.train)
             training = min(validation - validation // self.folds, dataset.training_limit or 10**9)
+        tuned: dict[str, str] = {}
+        for group in groups if self.models else groups[:1]:
+            tuned |= group.space_json
         return Outline(
             question=self.question[:300],
-            varied=list(self.vary),
-            tuned=groups[0].space_json,
+            varied=[MODEL] if self.models else list(self.vary),
+            tuned=tuned,
             finalists=self.finalists,
             data=dataset.name,
             training_images=training,
@@ -178,94 +132,84 @@ class Design:
             pruner=type(pruner).__name__ if pruner else "",
             metric=self.metric,
             trial_seeds=trial_seeds,
+            has_models=bool(self.models),
+            baseline=self.baseline,
         )
 
-    def _check_fields(self, dataset: Dataset) -> None:
-        if not self.name.strip() or len(self.name) > 200:
-            raise DigitlabError(f"a study can't be named {self.name!r}: use 1 to 200 characters")
-        counts = [(name, getattr(self, name), 1, most) for name, most in LIMITS.items()]
-        if self.folds is not None:
-            counts.append(("folds", self.folds, 2, min(MOST_FOLDS, len(dataset.train) // 2)))
-        for name, count, least, most in counts:
-            if not (isinstance(count, numbers.Integral) and least <= int(count) <= most):
-                raise DigitlabError(f"{name} can't be {count}: give {least} to {most:,}")
-        if not 0 <= self.tolerance < 100:
-            raise DigitlabError(f"tolerance can't be {self.tolerance}: give points, from 0 to 100")
+    def check_types(self) -> None:
+        """What must hold before anything can be asked of it."""
+        for name, example in EXAMPLES.items():
+            given = getattr(self, name)
+            if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
+                raise DigitlabError(
+                    f"{name} can't be {given!r:.60}: give a dictionary by name, as in {example}"
+                )
+        if isinstance(self.base, Mapping | list | tuple):
+            raise DigitlabError("base is one model, such as Config(): give several as models=")
+        kinds: dict[str, Any] = {
+            "name": str,
+            "question": str,
+            "tolerance": numbers.Real,
+            "baseline": str | None,
+        }
+        for name, kind in kinds.items():
+            if not isinstance(given := getattr(self, name), kind):
+                wanted = "a number" if name == "tolerance" else "text"
+                raise DigitlabError(f"{name} can't be {given!r:.60}: give {wanted}")
         if self.prune not in (True, False):
             raise DigitlabError("prune is True or False: give an Optuna pruner as pruner=")
         for name, kind in ("sampler", BaseSampler), ("pruner", BasePruner):
             if not isinstance(given := getattr(self, name), kind | None):
                 raise DigitlabError(f"{name} can't be {given!r}: give one from optuna.{name}s")
+        for name in LIMITS:
+            _check_count(name, getattr(self, name), 1, LIMITS[name])
 
-    def _space(self, config: Config) -> dict[str, BaseDistribution]:
-        space = {}
-        for name, each in self.tune.items():
-            try:
-                space[name] = found = each(config) if callable(each) else each
-            except Exception as error:
-                raise DigitlabError(f"the range of {name} failed: {error!r}") from error
-            if not isinstance(found, BaseDistribution):
+    def check(self, dataset: Dataset) -> list[Learner]:
+        """Refuse a design that can't run. Return its learners at the edges of their spaces."""
+        self.check_types()
+        if not self.name.strip() or len(self.name) > 200:
+            raise DigitlabError(f"a study can't be named {self.name!r}: use 1 to 200 characters")
+        if self.folds is not None:
+            _check_count("folds", self.folds, 2, min(MOST_FOLDS, len(dataset.train) // 2))
+        if not 0 <= self.tolerance < 100:
+            raise DigitlabError(f"tolerance can't be {self.tolerance}: give points, from 0 to 100")
+        if both := self.vary.keys() & self.tune.keys():
+            raise DigitlabError(f"{both.pop()} is both varied and tuned: choose one")
+        for name, values in self.starting_values(dataset).items():
+            if name not in self.tune or not values:
+                raise DigitlabError(f"start has {name}: tune it too, and give it some values")
+        groups = self.groups(dataset)
+        self._check_models(groups)
+        for group in groups:
+            searched = {*group.space, *(() if group.family else self.vary)}
+            if {"seed", "hold_out"} & searched or group.setting.text("hold_out") == "False":
+                raise DigitlabError("a study sets seed and hold_out itself: leave them out")
+            if searched & {"kernel_size", "conv"} == {"kernel_size"} and (
+                group.setting.values.get("conv") == "none"
+            ):
                 raise DigitlabError(
-                    f"{name} is tuned over {found!r}: give an Optuna distribution, "
-                    "such as FloatDistribution(0.01, 1, log=True)"
+                    "kernel_size changes nothing without convolutions: set conv too"
                 )
-            if any(isinstance(x, tuple | list) for x in getattr(found, "choices", ())):
+        return [learner for group in groups for learner in group.extremes]
+
+    def _check_models(self, groups: list[Group]) -> None:
+        names = [group.label for group in groups] if self.models else []
+        if len(names) > MOST_GROUPS:
+            raise DigitlabError(f"there are {len(names):,} models: the limit is {MOST_GROUPS:,}")
+        for name in self.models:
+            if (
+                not 0 < len(name.strip()) == len(name) <= LONGEST_MODEL_NAME
+                or names.count(name) > 1
+            ):
                 raise DigitlabError(
-                    f'Optuna stores only plain choices: give {name} as text, like "100x50"'
+                    f"a model can't be named {name!r}: use 1 to {LONGEST_MODEL_NAME} characters "
+                    "with no space at either end, and a name of its own"
                 )
-        return space
+        if self.baseline is not None and self.baseline not in names:
+            remedy = f"choose from {', '.join(names)}" if names else f"give models, each {KINDS}"
+            raise DigitlabError(f"the baseline {self.baseline!r} is none of the models: {remedy}")
 
 
-def _describe(thing: object) -> list[object]:
-    """A sampler or pruner by its class, and its grid if it has one."""
-    is_grid = isinstance(thing, GridSampler)
-    return [type(thing).__name__, vars(thing).get("_search_space") if is_grid else None]
-
-
-def _arguments(thing: Any) -> Any:
-    """What a sampler or pruner was made with, but for its seed. Optuna keeps `x` as `_x`."""
-    if isinstance(thing, BaseSampler | BasePruner):
-        found = {"class": type(thing).__name__}
-        for name, parameter in inspect.signature(type(thing)).parameters.items():
-            value = getattr(thing, f"_{name}", getattr(thing, name, parameter.default))
-            if name != "seed" and _arguments(value) != _arguments(parameter.default):
-                found[name] = _arguments(value)
-        return found
-    if isinstance(thing, dict):
-        return {str(key): _arguments(value) for key, value in thing.items()}
-    if isinstance(thing, list | tuple):
-        return [_arguments(each) for each in thing]
-    if isinstance(thing, numbers.Real | str | None):
-        return thing
-    return getattr(thing, "__name__", type(thing).__name__)
-
-
-def _digest(facts: object) -> str:
-    text = json.dumps(facts, sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _extremes(ranges: dict[str, Range]) -> list[dict[str, Any]]:
-    return [
-        {name: x} for name, each in ranges.items() for x in each.choices or (each.low, each.high)
-    ]
-
-
-def _resolve(name: str, values: Sequence[Any], dataset: Dataset) -> list[tuple[Any, str]]:
-    """Each value, with the name of the rule that gave it."""
-    if isinstance(values, str) or not hasattr(values, "__len__") or len(values) == 0:
-        raise DigitlabError(f"{name} is given as {values!r}: give a list of values or rules")
-    return [_apply(x, name, dataset) if callable(x) else (x, "") for x in values]
-
-
-def _apply(rule: Any, name: str, dataset: Dataset) -> tuple[Any, str]:
-    inputs, outputs = math.prod(dataset.image_shape), len(dataset.classes)
-    title = getattr(rule, "__name__", type(rule).__name__)
-    try:
-        value = rule(inputs, outputs)
-        if name == "hidden":
-            value = round(value) if isinstance(value, numbers.Real) else tuple(map(round, value))
-        Config(**{name: value})
-    except Exception as error:
-        raise DigitlabError(f"the rule {title}({inputs}, {outputs}) failed: {error}") from error
-    return value, title
+def _check_count(name: str, count: Any, least: int, most: int) -> None:
+    if not (isinstance(count, numbers.Integral) and least <= int(count) <= most):
+        raise DigitlabError(f"{name} can't be {count!r}: give {least} to {most:,}")

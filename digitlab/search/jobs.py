@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from digitlab.analysis.records import Role, label
-from digitlab.model.config import Config
-from digitlab.search.design import Group
+from digitlab.analysis.records import Role
+from digitlab.learners import Learner
+from digitlab.search.groups import Group
 from digitlab.search.pruning import Pruning
 from digitlab.search.surface import Values
 
@@ -13,7 +13,7 @@ from digitlab.search.surface import Values
 @dataclass(eq=False)
 class Job:
     group: Group
-    config: Config
+    learner: Learner
     values: Values  # the tuned ones
     trial: int | None = None  # None for a finalist's repeat
     fold: int | None = None
@@ -23,14 +23,14 @@ class Job:
 
     @property
     def name(self) -> str:
-        which = f"seed {self.config.seed}" if self.trial is None else f"trial {self.trial}"
+        which = f"seed {self.learner.seed}" if self.trial is None else f"trial {self.trial}"
         fold = "" if self.fold is None else f" fold {self.fold + 1}"
-        return f"{self.label or self.group.label or label(self.config, ['hidden'])} {which}{fold}"
+        label = self.label or self.group.label or self.learner.setting.label(["hidden"])
+        return f"{label} {which}{fold}"
 
     @property
     def role(self) -> Role:
         phase: Literal["tune", "repeat"] = "repeat" if self.trial is None else "tune"
         group = self.group
-        return Role(
-            phase, group.label, group.rules, self.values, group.space_json, self.trial, self.fold
-        )
+        known = group.label, group.rules, self.values, group.space_json
+        return Role(phase, *known, self.trial, self.fold, self.learner.name)

@@ -4,7 +4,7 @@ MLflow holds the truth. Only ended trials are added here, so none is ever left R
 a kill cut short is made up at the next start.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,10 +20,10 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, Jou
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from digitlab.analysis.ranking import Ranking
-from digitlab.analysis.records import Run, shown
+from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.errors import address_error, first_line
-from digitlab.model.config import Config
+from digitlab.model.setting import HasSetting
 from digitlab.search.design import Design
 from digitlab.tracking.running import OpenStudy
 
@@ -39,8 +39,8 @@ class Journal:
         storage: str | None,
         runs: list[Run],
     ) -> None:
-        self.storage, self.tuned = storage, design.outline(dataset).tuned
-        self.varied = _choices(design.vary, [group.config for group in design.groups(dataset)])
+        self.storage, self.tuned = storage, (outline := design.outline(dataset)).tuned
+        self.varied = _choices(outline.varied, design.groups(dataset))
         with _translate_errors(storage):
             store = open_storage(storage) if storage else _new_file(study)
             # A namesake from another workspace keeps its trials to itself.
@@ -67,7 +67,7 @@ class Journal:
 def as_optuna_study(ranking: Ranking, runs: list[Run]) -> optuna.Study:
     """Some runs of a study, in memory."""
     study = optuna.create_study(study_name=ranking.study.name, direction="maximize")
-    varied = _choices(ranking.varied, [run.config for run in ranking.runs])
+    varied = _choices(ranking.varied, ranking.runs)
     study.add_trials([_as_trial(run, ranking.outline.tuned, varied) for run in runs])
     return study
 
@@ -79,18 +79,18 @@ def importances(ranking: Ranking, runs: list[Run]) -> dict[str, float]:
     return optuna.importance.get_param_importances(study, evaluator=evaluator)
 
 
-def _choices(varied: Iterable[str], configs: list[Config]) -> dict[str, BaseDistribution]:
+def _choices(varied: Iterable[str], things: Sequence[HasSetting]) -> dict[str, BaseDistribution]:
     return {
-        name: CategoricalDistribution([*dict.fromkeys(shown(x, name) for x in configs)])
+        name: CategoricalDistribution([*dict.fromkeys(x.setting.text(name) for x in things)])
         for name in varied
     }
 
 
 def _as_trial(run: Run, tuned: dict[str, str], varied: dict[str, BaseDistribution]) -> FrozenTrial:
     assert run.role
-    params: dict[str, Any] = {name: shown(run.config, name) for name in varied}
+    params: dict[str, Any] = {name: run.setting.text(name) for name in varied}
     space = dict(varied)
-    for name, text in (tuned | run.role.space).items():
+    for name, text in run.space(tuned).items():
         usual, own = json_to_distribution(tuned[name]), json_to_distribution(text)
         try:
             check_distribution_compatibility(usual, own)
@@ -103,7 +103,7 @@ def _as_trial(run: Run, tuned: dict[str, str], varied: dict[str, BaseDistributio
         value=run.score_so_far,
         params=params,
         distributions=space,
-        user_attrs={"run_id": run.id, "phase": run.phase, "seed": run.config.seed},
+        user_attrs={"run_id": run.id, "phase": run.phase, "seed": run.setting.seed},
     )
 
 

@@ -3,14 +3,13 @@
 import itertools
 from collections import Counter, defaultdict, deque
 
-from digitlab.analysis.ranking import Finalist, gaps_to_best, ranked
-from digitlab.analysis.records import Details, Evidence, Run, label, setting_id, usable
+from digitlab.analysis.ranking import Finalist, gaps_to_baseline, gaps_to_best, ranked
+from digitlab.analysis.records import Details, Evidence, Run, usable
 from digitlab.analysis.verdicts import seeds_due
 from digitlab.data.dataset import Dataset
 from digitlab.search.design import Design
 from digitlab.search.jobs import Job
 from digitlab.search.tuning import Tuning
-from digitlab.training.initial import parameter_count
 
 
 class Plan:
@@ -29,6 +28,7 @@ class Plan:
                 self._keep(run)
         self.finalists: dict[str, Job] | None = None  # known once tuning is over
         self.seeds: dict[str, int] = {}  # how many each is due
+        self.started: set[tuple[str, int, int | None]] = set()  # finalists' seeds and folds
         self.waiting: deque[Job] = deque()
         self.running = 0
 
@@ -38,7 +38,7 @@ class Plan:
         if self.finalists is not None:
             return len(self.waiting) + self.running
         design = self.design
-        finalists = self.outline.groups * (design.finalists if design.tune else 1)
+        finalists = self.outline.groups * (design.finalists if self.outline.tuned else 1)
         repeats = finalists * design.seeds * (design.folds or 1)
         stored = sum(map(len, self.repeats.values()))
         return self.tuning.left + self.running + max(repeats - stored, 0)
@@ -59,7 +59,7 @@ class Plan:
         found = {}
         for key in self.seeds:
             runs = self.repeats[key].values()
-            folds = Counter(run.config.seed for run in runs if run.ending != "failed")
+            folds = Counter(run.setting.seed for run in runs if run.ending != "failed")
             found[key] = [x for x in self._fresh_seeds(key) if folds[x] == (self.design.folds or 1)]
         return found
 
@@ -77,18 +77,24 @@ class Plan:
         self.running -= 1
         if job.trial is None:
             self._keep(run)
+            if job.learner.may_ignore_seed:  # and now that is known
+                self._add_seeds({run.setting.id: self.seeds[run.setting.id]})
         else:
             self.tuning.finish(job, run)
 
     def _keep(self, run: Run) -> None:
-        self.repeats[setting_id(run.config)][run.config.seed, run.fold] = run
+        self.repeats[run.setting.id][run.setting.seed, run.fold] = run
 
     def _choose_finalists(self) -> None:
-        jobs = [Job(x, x.config.replace(**values), values) for x, values in self.tuning.finalists()]
+        jobs = [
+            Job(x, x.learner.replace(**values), values) for x, values in self.tuning.finalists()
+        ]
         # The most expensive first, so that no long training is left for last.
-        jobs.sort(key=lambda x: -parameter_count(x.config, self.dataset) * x.config.epochs)
-        self.finalists = {setting_id(job.config): job for job in jobs}
-        had = {key: max(x, default=0) - self.design.base.seed for key, x in self.before.items()}
+        jobs.sort(
+            key=lambda x: -x.learner.cost(self.dataset) * (x.learner.setting.number("epochs") or 1)
+        )
+        self.finalists = {job.learner.setting.id: job for job in jobs}
+        had = {key: max(x, default=0) - self.design.seed for key, x in self.before.items()}
         self._add_seeds({key: max(self.design.seeds, had.get(key, 0)) for key in self.finalists})
 
     def _add_seeds(self, counts: dict[str, int]) -> None:
@@ -97,13 +103,21 @@ class Plan:
         for key, count in counts.items():
             self.seeds[key], job = count, self.finalists[key]
             for seed, fold in itertools.product(self._fresh_seeds(key), folds):
-                if (seed, fold) not in self.repeats[key]:
-                    config = job.config.replace(seed=seed)
-                    name = label(config, self.outline.telling_fields)
-                    self.waiting.append(Job(job.group, config, job.values, fold=fold, label=name))
+                if (seed, fold) not in self.repeats[key] and (key, seed, fold) not in self.started:
+                    self.started.add((key, seed, fold))
+                    learner = job.learner.replace(seed=seed)
+                    name = learner.setting.label(self.outline.telling_fields)
+                    self.waiting.append(Job(job.group, learner, job.values, fold=fold, label=name))
 
     def _fresh_seeds(self, key: str) -> list[int]:
-        return [self.design.base.seed + 1 + i for i in range(self.seeds[key])]
+        """One, for a model that has not been seen to draw a random number."""
+        assert self.finalists is not None
+        count, runs = self.seeds[key], self.repeats[key].values()
+        if self.finalists[key].learner.may_ignore_seed and all(
+            run.is_seedless or run.ending == "failed" for run in runs
+        ):
+            count = 1
+        return [self.design.seed + 1 + i for i in range(count)]
 
     def _seeds_due(self) -> dict[str, int]:
         """The finalists that need more seeds than they have, and how many in all."""
@@ -114,10 +128,15 @@ class Plan:
             seeds = self._fresh_seeds(key)
             runs = [run for (seed, _), run in self.repeats[key].items() if seed in seeds]
             finalists.append(Finalist(key, runs, self.details, design.folds or 1, design.metric))
-        gaps = gaps_to_best(ranked(finalists, self.outline.validation_images), self.outline)
-        if not gaps:
+        finalists = ranked(finalists, self.outline.validation_images)
+        to_baseline = gaps_to_baseline(finalists, self.outline)
+        if not (gaps := to_baseline or gaps_to_best(finalists, self.outline)):
             return {}
-        had, costs = [self.seeds[x.label] for x in gaps], [x.cost for x in gaps]
+        # Beside a baseline every equivalence is a finding, and not only that of the cheapest.
+        had, costs = (
+            [self.seeds[x.label] for x in gaps],
+            [bool(to_baseline) or x.cost for x in gaps],
+        )
         due = seeds_due(list(gaps.values()), had, costs, design.seeds, design.tolerance / 100)
         counts = {x.label: count for x, count in zip(gaps, due, strict=True)}
         return {x: counts[x] for x in self.finalists if counts.get(x, 0) > self.seeds[x]}

@@ -16,7 +16,7 @@ from digitlab.tracking.origin import origin_tags
 from digitlab.tracking.running import OpenStudy
 from digitlab.tracking.runs import StoredDetails, write_run
 
-MOST_WAITING = 250_000_000  # parameters of the models that wait in memory
+MOST_WAITING = 10**9  # bytes of the models that wait in memory
 
 
 class Recorder:
@@ -39,7 +39,7 @@ class Recorder:
         )
         entry = Entry.of(outcome, job.name, self.dataset(fold), tags)
         run = self.details.remember(entry)
-        self.waiting.append((self.thread.submit(self._write, entry), run.parameters))
+        self.waiting.append((self.thread.submit(self._write, entry), run.size))
         return run
 
     def check(self, done: int, total: int) -> None:
@@ -62,7 +62,7 @@ class Recorder:
             self.thread.shutdown(cancel_futures=True)
 
     def _is_full(self) -> bool:
-        return sum(parameters for _, parameters in self.waiting) > MOST_WAITING
+        return sum(size for _, size in self.waiting) > MOST_WAITING
 
     def _write(self, entry: Entry) -> None:
         self.journal.add(write_run(self.study.workspace, self.study.id, entry))

@@ -10,16 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from digitlab.analysis.records import StoredStudy
-from digitlab.backends.own import SOURCES
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, first_line
+from digitlab.learners import declare
+from digitlab.learners.behaviour import examination, sample_of
 from digitlab.legacy.behaviour import retrains_alike
-from digitlab.search.behaviour import examine, sample_of
 from digitlab.search.design import Design
+from digitlab.search.identity import identity
 from digitlab.search.signals import interrupt_deferred
 from digitlab.search.workers import Workers
-from digitlab.training.initial import parameter_count
-from digitlab.training.memory import check_memory
 
 if TYPE_CHECKING:
     from digitlab.tracking.workspace import Workspace
@@ -40,15 +39,18 @@ def run_study(
 
     from digitlab.search.workers.local import LocalWorkers
 
-    count, configs = count or cpu_count(), design.check(dataset)
+    count, learners = count or cpu_count(), design.check(dataset)
     if not scheduler:
-        check_memory(max(configs, key=lambda x: parameter_count(x, dataset)), dataset, count)
+        largest = {x.kind: x for x in sorted(learners, key=lambda x: x.cost(dataset))}
+        for learner in largest.values():
+            learner.check(dataset, count)
+    for group in design.groups(dataset):
+        declare(group.learner)
 
     with ExitStack() as stack:
         # A worker loads and probes the training code while this process loads MLflow.
         local = stack.enter_context(closing(LocalWorkers(count)))
-        sources = {x.backend: SOURCES[x.backend] for x in configs if x.backend in SOURCES}
-        probing = local.call(examine, configs, sample := sample_of(dataset), sources)
+        probing = local.call(examination(learners), sample := sample_of(dataset))
 
         with interrupt_deferred():  # libraries turn an interrupted import into other errors
             from digitlab.search.coordinator import Coordinator
@@ -80,7 +82,7 @@ def run_study(
             return retrains_alike(runs, dataset, StoredDetails(workspace))
 
         outline = replace(design.outline(dataset), remarks=behaviour.remarks)
-        facts = design.name, design.identity(dataset), outline, behaviour.figures
+        facts = design.name, identity(design, dataset), outline, behaviour.figures
         study = stack.enter_context(open_study(workspace, *facts, computes_alike))
         for remark in filter(None, [study.remark, *behaviour.remarks]):
             print(remark, file=sys.stderr)

@@ -10,7 +10,7 @@ from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
-from digitlab.search.design import Group
+from digitlab.search.groups import Group
 from digitlab.search.surface import Point, Surface, Values
 
 CANDIDATES = 200

@@ -5,14 +5,14 @@ good and poor networks. It has three parts: a level for each group, a response t
 that all groups have in common, and a smaller one that changes gradually from group to group.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize
 
-from digitlab.analysis.records import shown
-from digitlab.search.design import Group
+from digitlab.search.groups import Group
 
 Values = dict[str, Any]
 
@@ -133,10 +133,17 @@ def place_of(group: Group, varied: Sequence[str]) -> list[tuple[float, object]]:
     """For each varied field, a place on a log scale, and the kind of value that it is."""
     found: list[tuple[float, object]] = []
     for name in varied:
-        value = getattr(group.config, name)
-        sizes = value if isinstance(value, tuple) else (value,)
-        if sizes and all(type(x) in (int, float) and x > 0 for x in sizes):
+        if sizes := sizes_of(group, name):
             found.append((float(np.log(sizes).mean()), len(sizes)))
         else:
-            found.append((0.0, shown(group.config, name)))
+            found.append((0.0, group.setting.text(name)))
     return found
+
+
+def sizes_of(group: Group, name: str) -> list[float]:
+    """The numbers in a field, such as its layers, if all are positive."""
+    try:
+        sizes = [float(x) for x in re.split("[x,]", group.setting.text(name))]
+    except ValueError:
+        return []
+    return sizes if min(sizes) > 0 else []

@@ -14,14 +14,15 @@ from dataclasses import dataclass, field
 import optuna
 from optuna.trial import TrialState, create_trial
 
-from digitlab.analysis.records import Details, Run, label, setting_key
+from digitlab.analysis.records import Details, Run
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
-from digitlab.search.design import Design, Group
+from digitlab.search.design import Design
+from digitlab.search.groups import Group
 from digitlab.search.jobs import Job
 from digitlab.search.pruning import Pruning
 from digitlab.search.sampler import SurfaceSampler, choose_finalists
-from digitlab.search.surface import Observation, Point, Surface, Values, place_of
+from digitlab.search.surface import Observation, Point, Surface, Values, place_of, sizes_of
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
@@ -63,8 +64,8 @@ class Tuning:
             if run.role and run.role.trial is not None and run.ending != "failed":
                 home = homes[self._point(run).group]
                 home.stored[run.role.trial].append(run)
-                home.tried.add(setting_key(run.config))
-        self.trials = design.trials if design.tune else 0
+                home.tried.add(run.setting.key)
+        self.trials = design.trials
         self.done = sum(len(runs) for x in self.neighbourhoods for runs in x.stored.values())
         self.was_cut_short = False
         self.turns: list[Turn] = []
@@ -112,19 +113,23 @@ class Tuning:
 
     def finalists(self) -> list[tuple[Group, Values]]:
         """Each group's best values, by what all trials imply."""
-        if not self.design.tune:
-            return [(group, {}) for group in self.groups.values()]
         stored = [run for x in self.neighbourhoods for runs in x.stored.values() for run in runs]
         runs = {*stored, *(run for turn in self.turns for run in turn.runs)}
-        ordered = sorted(runs, key=lambda x: (x.role and x.role.trial, setting_key(x.config)))
-        if not (sound := [self._point(run) for run in ordered if run.score is not None]):
-            return []
-        surface, count = self._surface(ordered), self.design.finalists
-        return [
-            (group, values)
-            for group in self.groups.values()
-            for values in choose_finalists(surface, group, sound, count, len(self.groups) > 1)
-        ]
+        families: dict[str, list[Run]] = defaultdict(list)
+        for run in sorted(runs, key=lambda x: (x.role and x.role.trial, x.setting.key)):
+            families[self._point(run).group.family].append(run)
+        surfaces = {family: self._surface(own) for family, own in families.items()}
+        has_rivals = sum(not group.family for group in self.groups.values()) > 1
+        found: list[tuple[Group, Values]] = []
+        for group in self.groups.values():
+            sound = [self._point(run) for run in families[group.family] if run.score is not None]
+            if not group.space:
+                found.append((group, {}))
+            elif sound:
+                count, equal_epochs = self.design.finalists, has_rivals and not group.family
+                chosen = choose_finalists(surfaces[group.family], group, sound, count, equal_epochs)
+                found += [(group, values) for values in chosen]
+        return found
 
     def _tell(self, count: int) -> bool:
         """Give Optuna the results of the first turns. False if one of them is still running."""
@@ -142,18 +147,21 @@ class Tuning:
     def _ask(self, turn: Turn, number: int) -> None:
         owner = turn.owner
         group = owner.groups[int((number + 0.5) * GOLDEN % 1 * len(owner.groups))]
-        study, known = owner.study, [run for x in self.turns[: self.told] for run in x.runs]
+        related = [x for x in self.turns if x.owner.groups[0].family == group.family]
+        told = {*self.turns[: self.told]}
+        study, known = owner.study, [run for x in related if x in told for run in x.runs]
         self._add_stored(owner, number)
 
         def is_new(values: Values) -> bool:
-            return setting_key(group.config.replace(**values)) not in owner.tried
+            return group.learner.replace(**values).setting.key not in owner.tried
 
         if not self.design.sampler:
-            pending = [self._pending(x) for x in self.turns[self.told :] if x.job or x.runs]
+            pending = [self._pending(x) for x in related if x not in told and (x.job or x.runs)]
             is_informed = len(known) >= min(2 * len(group.space) + 1, 8)
-            surface, seed = self._surface(known) if is_informed else None, self.design.base.seed
+            surface, seed = self._surface(known) if is_informed else None, self.design.seed
             study.sampler = SurfaceSampler(group, len(self.turns), seed, surface, pending, is_new)
         first = {name: x[number] for name, x in self.start.items() if number < len(x)}
+        first = {} if group.family else first
         # After a restart, a seeded sampler first repeats what it proposed before.
         for attempt in range(ATTEMPTS + len(owner.tried) if self.design.sampler else 2):
             with warnings.catch_warnings(action="ignore"):
@@ -161,10 +169,10 @@ class Tuning:
                     study.enqueue_trial({k: group.ranges[k].nearest(x) for k, x in first.items()})
                 trial = _ask(study, group)
             if is_new(values := trial.params):
-                config = group.config.replace(**values)
-                owner.tried.add(setting_key(config))
+                learner = group.learner.replace(**values)
+                owner.tried.add(learner.setting.key)
                 pruning = None if first else self._pruning(owner, known, number)
-                turn.trial, turn.job = trial, Job(group, config, values, number, pruning=pruning)
+                turn.trial, turn.job = trial, Job(group, learner, values, number, pruning=pruning)
                 return
             with suppress(RuntimeError):
                 study.tell(trial, state=TrialState.FAIL)
@@ -182,12 +190,12 @@ class Tuning:
         owner.study.set_user_attr("stored", before)
 
     def _pruning(self, owner: Neighbourhood, known: list[Run], number: int) -> Pruning | None:
-        if not (pruner := self.design.chosen_pruner):
+        if not (pruner := self.design.chosen_pruner) or owner.groups[0].learner.kind == "estimator":
             return None
         own = [x for x in known if x.score_so_far and self._point(x).group in owner.groups]
         name = "validation_accuracy" if self.design.metric == "accuracy" else "validation_score"
         earlier = {
-            run.role.trial: (self.details.curve(run, name), run.config.epochs)
+            run.role.trial: (self.details.curve(run, name), run.setting.value("epochs"))
             for run in own[-CURVES_COMPARED:]
             if run.role and run.role.trial is not None
         }
@@ -197,7 +205,8 @@ class Tuning:
         seen = [
             Observation(self._point(x), x.score_so_far or 0, x.ending == "pruned") for x in runs
         ]
-        return Surface(list(self.design.vary), seen, self.images)
+        varied = [] if seen[0].point.group.family else list(self.design.vary)
+        return Surface(varied, seen, self.images)
 
     def _point(self, run: Run) -> Point:
         assert run.role
@@ -216,13 +225,14 @@ class Tuning:
         """The largest networks come first, so that no long training is left for last."""
         others = [name for name in self.design.vary if name != "hidden"]
         found: list[list[Group]] = []
-        for group in sorted(
-            self.groups.values(), key=lambda x: (-sum(x.config.hidden), setting_key(x.config))
-        ):
+        searched = [group for group in self.groups.values() if group.space]
+        for group in sorted(searched, key=lambda x: (-sum(sizes_of(x, "hidden")), x.setting.key)):
             [(size, depth)] = place_of(group, ["hidden"])
             for members in found:
                 [(first_size, first_depth)] = place_of(first := members[0], ["hidden"])
-                is_alike = label(first.config, others) == label(group.config, others)
+                is_alike = not (first.family or group.family) and all(
+                    first.setting.text(name) == group.setting.text(name) for name in others
+                )
                 is_near = depth == first_depth == 1 and abs(size - first_size) < NEAR
                 if is_alike and is_near and first.space == group.space:
                     members.append(group)

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 import time
 import uuid
 from dataclasses import dataclass, field
@@ -11,19 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from digitlab.analysis.records import Role, Run, shown
+from digitlab.analysis.records import Role, Run, StoredModel
 from digitlab.backends.own import SOURCES
 from digitlab.data.dataset import Dataset
 from digitlab.errors import without_passwords
 from digitlab.model.config import Config
+from digitlab.model.foreign import DESCRIPTION, Packed
 from digitlab.model.metrics import Metrics
-from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.model.scoring import METRICS, all_scores
+from digitlab.model.setting import MODEL, Setting
 from digitlab.tracking.origin import SPLIT, read_origin, split_of
 from digitlab.training.results import Failure, Result
 
 EVALUATION, TEST, START = "evaluation.npz", "test.npz", "start.npz"
 FINE_TUNED, REFIT_OF, STANDS_FOR = "fine_tuned", "refit_of", "stands_for"
+LEARNER = "learner"  # of a model that is not our network: what its params leave out, as JSON
 CROSS_FITTED = "cross_fitted_"  # and then a metric's name
 MISTAKES_KEPT = 24
 FIGURES = "train_accuracy", "validation_accuracy", "validation_loss", "trial_score"
@@ -43,7 +47,7 @@ class Entry:
     curves: dict[str, dict[int, float]] = field(default_factory=dict)  # fields of `Epoch`
     arrays: dict[str, Arrays] = field(default_factory=dict)  # by the name of their .npz file
     files: dict[str, bytes] = field(default_factory=dict)
-    model: Network | None = None
+    model: Predictor | None = None
 
     @classmethod
     def of(
@@ -52,11 +56,16 @@ class Entry:
         config, ending = outcome.config, outcome.ending
         if ending in ("pruned", "diverged", "failed"):
             name += f" ({ending})"
-        # Layers as 69x69, since MLflow's charts read 69,69 as one number.
-        params = {setting: shown(config, setting) for setting in config.as_text()}
+        # MLflow takes few signs in a parameter's name.
+        params = {re.sub(r"[^\w.-]", "_", key): text for key, text in config.setting.values.items()}
         entry = cls(name, params, {**tags, "ending": ending}, int(1000 * time.time()))
+        if not isinstance(config, Config):
+            own = config.own_setting
+            entry.tags[LEARNER] = json.dumps([config.kind, config.code, own.key, own.telling])
+        if MODEL in tags:
+            params[MODEL] = tags[MODEL]
         entry.arrays[SPLIT] = split_of(dataset)
-        if config.backend in SOURCES:
+        if isinstance(config, Config) and config.backend in SOURCES:
             file = Path(config.backend.rpartition("@")[0]).name
             entry.files[f"code/{file}"] = SOURCES[config.backend].encode()
         if outcome.cause:
@@ -74,7 +83,9 @@ class Entry:
     def _add(self, result: Result, dataset: Dataset) -> None:
         self.start -= int(1000 * result.train_seconds)
         self.tags["metric"] = result.metric
-        self.metrics["parameters"] = result.parameters
+        self.metrics["size_bytes"] = result.size
+        if result.parameters:
+            self.metrics["parameters"] = result.parameters
         for epoch in result.history:
             for name, value in vars(epoch).items():
                 if name != "number" and value is not None:
@@ -84,7 +95,15 @@ class Entry:
             self.files[START], self.tags[FINE_TUNED] = start.getvalue(), "true"
         if result.cause:
             return
-        self.model = result.network
+        if isinstance(result.network, Packed) and result.network.obstacle:
+            self.tags["unstored"] = result.network.obstacle
+            self.files[DESCRIPTION] = result.network.describe(flavor="").encode()
+        else:
+            self.model = result.network
+        if result.is_seedless:
+            self.tags["seedless"] = "true"
+        if result.remark:
+            self.tags["remark"] = result.remark
         self.metrics |= _summary(result)
         if warning := result.metrics.counts.warning:
             self.tags["warning"] = warning
@@ -103,8 +122,7 @@ def read_run(
     """None unless it is a training, with tags that still make sense after any edit."""
     figures: dict[str, Any] = {name: metrics.get(name) for name in FIGURES}
     try:
-        config = Config(**{name: x for name, x in params.items() if name in Config.model_fields})
-        facts = config, read_origin(tags), _read_role(tags), tags["ending"]
+        facts = _read_model(params, tags), read_origin(tags), _read_role(tags), tags["ending"]
         stands_for = dict(json.loads(tags.get(STANDS_FOR, "{}")))
     except (ValueError, KeyError, TypeError):
         return None
@@ -125,6 +143,11 @@ def read_run(
         test_scores=_scores(metrics, "test_"),
         refit_of=tags.get(REFIT_OF),
         stands_for=stands_for,
+        size=int(metrics.get("size_bytes", 4 * metrics.get("parameters", 0))),
+        predict_ms=metrics.get("predict_ms"),
+        is_seedless="seedless" in tags,
+        remark=tags.get("remark", ""),
+        unstored=tags.get("unstored", ""),
         **figures,
     )
 
@@ -137,6 +160,7 @@ def named_metrics(part: str, metrics: Metrics) -> dict[str, float]:
 def role_tags(role: Role) -> dict[str, str]:
     tags = {"phase": role.phase, "group": role.group, "tuned": json.dumps(role.tuned)}
     optional = {"rule": "; ".join(role.rules), "trial": role.trial, "fold": role.fold}
+    optional[MODEL] = role.model
     optional["space"] = json.dumps(role.space) if role.space else None
     return tags | {name: str(x) for name, x in optional.items() if x not in (None, "")}
 
@@ -153,7 +177,17 @@ def _read_role(tags: dict[str, str]) -> Role | None:
         json.loads(tags.get("space", "{}")),
         trial,
         fold,
+        tags.get(MODEL, ""),
     )
+
+
+def _read_model(params: dict[str, str], tags: dict[str, str]) -> Config | StoredModel:
+    if LEARNER not in tags:
+        return Config(**{name: x for name, x in params.items() if name in Config.model_fields})
+    kind, code, key, telling = json.loads(tags[LEARNER])
+    values = {name: text for name, text in params.items() if name != MODEL}
+    setting = Setting(values, key, int(params["seed"]), tuple(telling))
+    return StoredModel(kind, code, setting, hold_out=params.get("hold_out") != "False")
 
 
 def _scores(metrics: dict[str, float], prefix: str) -> dict[str, float]:
@@ -161,11 +195,16 @@ def _scores(metrics: dict[str, float], prefix: str) -> dict[str, float]:
 
 
 def _summary(result: Result) -> dict[str, float]:
-    summary = {"train_seconds": result.train_seconds, "best_epoch": result.best_epoch}
-    summary["train_accuracy"] = result.history[result.best_epoch - 1].train_accuracy
+    summary = {"train_seconds": result.train_seconds, "train_accuracy": result.train_accuracy or 0}
+    if result.predict_seconds is not None:
+        summary["predict_ms"] = 1e6 * result.predict_seconds  # for a thousand images
     summary |= {CROSS_FITTED + name: x for name, x in result.cross_fitted_scores.items()}
     if result.config.hold_out:
         summary |= named_metrics("validation", result.metrics)
+    if result.history:
+        summary["best_epoch"] = result.best_epoch
+    else:  # an estimator's outputs need not be probabilities
+        summary.pop("validation_loss", None)
     if result.trial_score is not None:
         summary["trial_score"] = result.trial_score
     if result.test_metrics:

@@ -3,12 +3,15 @@
 import io
 import os
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from digitlab.errors import DigitlabError, first_line
+from digitlab.model.foreign import DESCRIPTION, Packed
 from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.tracking import database, location
 
 if TYPE_CHECKING:
@@ -27,9 +30,12 @@ class Choice:
     remark: str  # names the model, and the other champions
 
 
-def load_network(model: Network | str | Path | None = None) -> Network:
-    """Load a model by its URI, run id, folder or .npz file. The default is the champion."""
-    if isinstance(model, Network):
+def load_network(model: Predictor | str | Path | None = None) -> Any:
+    """Load a model by its URI, run id, folder or .npz file. The default is the champion.
+
+    It is a Network, or another Predictor if scikit-learn or Keras trained it.
+    """
+    if isinstance(model, Predictor):
         return model
     uri = choose_model(model).uri
     if (path := Path(uri).expanduser()).exists():
@@ -84,9 +90,21 @@ def read_network(content: bytes | None, name: str) -> Network:
         raise DigitlabError(f"{name} can't be read as a model: {first_line(error)}") from None
 
 
-def _read_path(path: Path, name: str) -> Network:
-    file = path if path.is_file() else path / WEIGHTS
-    return read_network(file.read_bytes() if file.is_file() else None, name)
+def read_model(read: Callable[[str], bytes | None], name: str) -> Predictor:
+    """From a model's folder, of which `read` gives each file."""
+    weights = read(WEIGHTS)
+    if weights is not None or not (description := read(DESCRIPTION)):
+        return read_network(weights, name)
+    try:
+        return Packed.load(description, read)
+    except (ValueError, KeyError, TypeError) as error:
+        raise DigitlabError(f"{name} can't be read as a model: {first_line(error)}") from None
+
+
+def _read_path(path: Path, name: str) -> Predictor:
+    if path.is_file():
+        return read_network(path.read_bytes(), name)
+    return read_model(lambda x: (path / x).read_bytes() if (path / x).is_file() else None, name)
 
 
 def _local_versions() -> list[database.LocalVersion]:

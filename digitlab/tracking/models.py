@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mlflow.exceptions import MlflowException
@@ -10,9 +11,10 @@ from mlflow.models import Model
 from digitlab.analysis.records import Run
 from digitlab.errors import DigitlabError
 from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.tracking import artifacts
 from digitlab.tracking.entries import START
-from digitlab.tracking.loading import WEIGHTS, read_network
+from digitlab.tracking.loading import read_model, read_network
 from digitlab.tracking.registry import list_versions, model_location
 from digitlab.tracking.remote import is_missing, translate_store_errors
 from digitlab.tracking.runs import get_run
@@ -75,11 +77,11 @@ def source_run(workspace: Workspace, uri: str) -> Run:
     return get_run(workspace, run_id)
 
 
-def load_model(workspace: Workspace, location: str) -> Network:
-    return read_network(artifacts.read(workspace, location, WEIGHTS), location)
+def load_model(workspace: Workspace, location: str) -> Predictor:
+    return read_model(partial(artifacts.read, workspace, location), location)
 
 
-def network_of(workspace: Workspace, run: Run) -> Network:
+def network_of(workspace: Workspace, run: Run) -> Predictor:
     return load_model(workspace, model_location(workspace, run))
 
 

@@ -1,12 +1,12 @@
-"""A Network as the folder of an MLflow model that needs neither digitlab nor pickle."""
+"""A predictor as the folder of an MLflow model that needs neither digitlab nor pickle."""
 
 import functools
-import math
 import platform
 import shutil
 import zlib
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -14,30 +14,43 @@ from mlflow import pyfunc
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ParamSchema, ParamSpec, Schema, TensorSpec
 
+from digitlab.model.foreign import DESCRIPTION, FILES, Packed
 from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.tracking.internals import leave_checks_to_the_model
 from digitlab.tracking.loading import WEIGHTS
 
-CODE = [f"model/{name}.py" for name in ("activations", "layers", "preparation", "network")]
-CODE.append("tracking/serving.py")
+MODULES = "activations", "layers", "preparation", "predictor", "network", "foreign"
+CODE = [*(f"model/{name}.py" for name in MODULES), "tracking/serving.py"]
+# What each flavour needs, beside MLflow, to load.
+NEEDS = {"": (), "sklearn": ("scikit-learn", "skops"), "keras": ("keras", "tensorflow")}
 SOURCE = Path(__file__).parents[1]
 # Named after its text, so that models of different releases can be loaded side by side.
 PACKAGE = f"digitlab_model_{zlib.crc32(b''.join((SOURCE / x).read_bytes() for x in CODE)):08x}"
 
 
-def write_model(folder: Path, network: Network, run_id: str, model_id: str) -> None:
-    network.save(folder / WEIGHTS)
+def write_model(folder: Path, network: Predictor, run_id: str, model_id: str) -> None:
+    model = Model(run_id=run_id, model_id=model_id, signature=_signature(network))
+    data, flavor = WEIGHTS, ""
+    if isinstance(network, Packed):
+        data, flavor = DESCRIPTION, network.flavor
+        (folder / DESCRIPTION).write_text(network.describe(flavor=flavor), encoding="utf-8")
+        (folder / FILES[flavor]).parent.mkdir(exist_ok=True)
+        (folder / FILES[flavor]).write_bytes(network.content)
+        model.add_flavor(flavor, **_flavor_options(network))
+    else:
+        assert isinstance(network, Network)
+        network.save(folder / WEIGHTS)
     for name in CODE:
         copy = folder / "code" / PACKAGE / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(SOURCE / name, copy)
-    for name, content in _environment().items():
+    for name, content in _environment(flavor).items():
         (folder / name).write_text(content, encoding="utf-8")
-    model = Model(run_id=run_id, model_id=model_id, signature=_signature(network))
     pyfunc.add_to_model(
         model,
         loader_module=f"{PACKAGE}.tracking.serving",
-        data=WEIGHTS,
+        data=data,
         code="code",
         conda_env="conda.yaml",
         python_env="python_env.yaml",
@@ -45,10 +58,23 @@ def write_model(folder: Path, network: Network, run_id: str, model_id: str) -> N
     model.save(str(folder / "MLmodel"))
 
 
-def _signature(network: Network) -> ModelSignature:
+def _flavor_options(packed: Packed) -> dict[str, Any]:
+    """As MLflow's own `save_model` writes them. That would load the model in this process."""
+    if packed.flavor == "keras":
+        about = {"keras_version": version("keras"), "keras_backend": "tensorflow"}
+        return {"data": "data", "save_exported_model": False, **about}
+    return {
+        "pickled_model": FILES["sklearn"],  # MLflow's word, whatever the format
+        "serialization_format": "skops",
+        "sklearn_version": version("scikit-learn"),
+        "skops_trusted_types": list(packed.types),
+    }
+
+
+def _signature(network: Predictor) -> ModelSignature:
     labels = np.dtype(str if isinstance(network.classes[0], str) else np.int64)
     signature = ModelSignature(
-        Schema([TensorSpec(np.dtype(np.float32), (-1, math.prod(network.style.shape)))]),
+        Schema([TensorSpec(np.dtype(np.float32), (-1, network.style.size))]),
         Schema([TensorSpec(labels, (-1,))]),
         ParamSchema([ParamSpec("scores", "boolean", False)]),
     )
@@ -57,9 +83,10 @@ def _signature(network: Network) -> ModelSignature:
 
 
 @functools.cache
-def _environment() -> dict[str, str]:
+def _environment(flavor: str) -> dict[str, str]:
     """Stated, since inferring the requirements takes seconds."""
-    needs = [f"{name}=={version(name)}" for name in ("mlflow-skinny", "numpy", "pandas")]
+    libraries = "mlflow-skinny", "numpy", "pandas", *NEEDS[flavor]
+    needs = [f"{name}=={version(name)}" for name in libraries]
     python = platform.python_version()
     conda = [f"python={python}", "pip", {"pip": needs}]
     return {

@@ -56,7 +56,7 @@ def champions(workspace: Workspace) -> list[Version]:
 
 @translate_store_errors()
 def model_location(workspace: Workspace, run: Run) -> str:
-    why = run.cause or "`digitlab clean` removed it, or it was deleted in MLflow"
+    why = run.cause or run.unstored or "`digitlab clean` removed it, or it was deleted in MLflow"
     try:
         if run.model_id:
             return workspace.client.get_logged_model(run.model_id).artifact_location

@@ -1,15 +1,18 @@
-"""How MLflow loads a logged model. A copy of this file and of the Network's is in each one."""
+"""How MLflow loads a logged model. A copy of this file and of the model's is in each one."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mlflow.exceptions import MlflowException
 
-from ..model.network import Network  # relative, since the copies' package has another name
+from ..model.foreign import DESCRIPTION, Packed  # relative: the copies' package has another name
+from ..model.network import Network
+from ..model.predictor import Predictor
 
 
 class DigitReader:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Predictor) -> None:
         self.network = network
 
     def predict(self, pixels: Any, params: dict[str, Any] | None = None) -> Any:
@@ -26,4 +29,6 @@ class DigitReader:
 
 
 def _load_pyfunc(path: str) -> DigitReader:
+    if (file := Path(path)).name == DESCRIPTION:
+        return DigitReader(Packed.load(file.read_bytes(), lambda x: (file.parent / x).read_bytes()))
     return DigitReader(Network.load(path))

@@ -29,7 +29,7 @@ class SingleRuns:
         self.origin = origin_tags(workspace, dataset)
 
     def record(self, result: Result, name: str, tags: dict[str, str] | None = None) -> Run:
-        entry = Entry.of(result, name, self.dataset, self.origin | (tags or {}))
+        entry = Entry.of(result.timed(self.dataset), name, self.dataset, self.origin | (tags or {}))
         with self.lock:
             return write_run(self.workspace, self.experiment_id, entry)
 

@@ -82,9 +82,12 @@ def load_ranking(
 
 
 @translate_store_errors()
-def note_test_opened(workspace: Workspace, study: StoredStudy) -> None:
+def note_test_opened(workspace: Workspace, study: StoredStudy) -> str:
+    """The date on which that first happened."""
+    date = study.test_opened or time.strftime("%Y-%m-%d")
     if not study.test_opened:
-        workspace.client.set_experiment_tag(study.id, TEST_OPENED, time.strftime("%Y-%m-%d"))
+        workspace.client.set_experiment_tag(study.id, TEST_OPENED, date)
+    return date
 
 
 @translate_store_errors()

@@ -10,7 +10,7 @@ from digitlab.backends.kernels.compiler import kernel
 from digitlab.data.dataset import Split
 from digitlab.model.config import Config
 from digitlab.model.losses import LOSSES, NO_CLASS
-from digitlab.model.network import CHUNK, Network, chunks
+from digitlab.model.predictor import CHUNK, Predictor, chunks
 from digitlab.model.preparation import Preparation, slants
 from digitlab.training.distortion import Warper, rescale
 
@@ -53,7 +53,7 @@ class Feed:
         self,
         images: Split,
         rows: np.ndarray,
-        network: Network,
+        network: Predictor,
         config: Config,
         random: np.random.Generator,
         block_size: int,
@@ -114,7 +114,7 @@ class Scorer:
         self.targets = targets[self.counted]
         self.rows = np.arange(len(images))
 
-    def outputs(self, network: Network, is_latest: bool = True) -> np.ndarray:
+    def outputs(self, network: Predictor, is_latest: bool = True) -> np.ndarray:
         """If the network is the trainer's latest, the trainer may have a faster way."""
         blocks = self.inputs.blocks(self.rows)
         if is_latest:

@@ -2,20 +2,17 @@
 
 import math
 from itertools import pairwise
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from digitlab.data.dataset import Dataset
-from digitlab.data.style import measure_style
+from digitlab.data.style import preparation_for
 from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
 from digitlab.model.layers import Conv, Dense, Layer, pooled_side
 from digitlab.model.network import Network
-from digitlab.model.preparation import ImageStyle, Preparation, contrast_of
 
 Shape = tuple[int, ...]
-_styles: WeakKeyDictionary[Dataset, ImageStyle] = WeakKeyDictionary()
 
 
 def conv_maps(config: Config, image: Shape) -> tuple[list[Shape], int]:
@@ -56,11 +53,7 @@ def initial_network(config: Config, dataset: Dataset, random: np.random.Generato
         layers.append(
             Dense(weights, bias, name) if is_dense else Conv(weights, bias, name, padding)
         )
-    if dataset not in _styles:
-        _styles[dataset] = measure_style(dataset)
-    contrast = contrast_of(dataset.train.pixels[:: len(dataset.train) // 200 + 1])
-    preparation = Preparation(_styles[dataset], config.input_range, config.deskew, contrast)
-    return Network(preparation, tuple(layers), dataset.classes)
+    return Network(preparation_for(config, dataset), tuple(layers), dataset.classes)
 
 
 def _draw(config: Config, shape: Shape, random: np.random.Generator) -> tuple[np.ndarray, ...]:

@@ -49,26 +49,53 @@ def train_evaluate(
     if start_from:
         dataset = dataset.with_classes(start_from.classes)
     backend = check_trainable(config, dataset)
+    random = np.random.default_rng(config.seed).spawn(2)[0]
+    start = start_from or initial_network(config, dataset, random)
+    result = train_with(
+        backend(config, start),
+        dataset,
+        test=test,
+        on_epoch=on_epoch,
+        metric=metric,
+        is_fine_tuning=start_from is not None,
+    )
+    return replace(result, start_from=start_from, parameters=parameter_count(config, dataset))
+
+
+def train_with(
+    trainer: backends.Backend,
+    dataset: Dataset,
+    *,
+    test: bool = False,
+    on_epoch: Callable[[Epoch], bool | None] = lambda epoch: None,
+    metric: str = "accuracy",
+    is_fine_tuning: bool = False,
+) -> Result:
+    """Take a backend through the epochs of its config."""
     if test and not dataset.test:
         raise DigitlabError(f"{dataset.name} has no test images here: load it again to test on it")
-    if config.train_size:
-        limit = min(config.train_size, dataset.training_limit or config.train_size)
-        dataset = replace(dataset, training_limit=limit)
+    weights = trainer.config.class_weight
+    if isinstance(weights, tuple) and (len(weights) != len(dataset.classes) or not any(weights)):
+        raise DigitlabError(
+            f"class_weight can't be {trainer.config.as_text()['class_weight']}: give balanced, "
+            f"or a weight for each of the {len(dataset.classes)} classes"
+        )
+    dataset = _limited(trainer.config, dataset)
     # One thread gives the same weights in a study's worker, a notebook and a rerun.
     with _thread_pools(len(sys.modules)).limit(limits=1), np.errstate(all="ignore"):
-        result = _train(backend, config, dataset, test, on_epoch, start_from, metric_name(metric))
-    return replace(result, start_from=start_from, parameters=parameter_count(config, dataset))
+        return _train(trainer, dataset, test, on_epoch, metric_name(metric), is_fine_tuning)
+
+
+def _limited(config: Config, dataset: Dataset) -> Dataset:
+    if not config.train_size:
+        return dataset
+    limit = min(config.train_size, dataset.training_limit or config.train_size)
+    return replace(dataset, training_limit=limit)
 
 
 def check_trainable(config: Config, dataset: Dataset) -> type[backends.Backend]:
     """Refuse what won't fit, and what the backend lacks. Return the backend."""
     check_memory(config, dataset)
-    weights = config.class_weight
-    if isinstance(weights, tuple) and (len(weights) != len(dataset.classes) or not any(weights)):
-        raise DigitlabError(
-            f"class_weight can't be {config.as_text()['class_weight']}: give balanced, "
-            f"or a weight for each of the {len(dataset.classes)} classes"
-        )
     return backends.load(config)
 
 
@@ -79,24 +106,19 @@ def _thread_pools(modules: int) -> ThreadpoolController:
 
 
 def _train(
-    backend: type[backends.Backend],
-    config: Config,
+    trainer: backends.Backend,
     dataset: Dataset,
     test: bool,
     on_epoch: Callable[[Epoch], bool | None],
-    start: Network | None,
     metric: str,
+    is_fine_tuning: bool,
 ) -> Result:
     from digitlab.training.feed import Feed, Scorer  # these need Numba; a coordinator does not
 
-    weight_random, feed_random = np.random.default_rng(config.seed).spawn(2)
-    is_fine_tuning = start is not None
-    best = start = start or initial_network(config, dataset, weight_random)
+    config, best = trainer.config, trainer.start
+    start, random = best, np.random.default_rng(config.seed).spawn(2)[1]
     rows, schedule = dataset.training_rows(config.hold_out), SCHEDULES[config.schedule]
-    feed = Feed(
-        dataset.train, rows, start, config, feed_random, schedule.step or backend.block_size
-    )
-    trainer = backend(config, start)
+    feed = Feed(dataset.train, rows, start, config, random, schedule.step or trainer.block_size)
 
     sample = dataset.train[rows[:: math.ceil(len(rows) / TRAINING_SAMPLE)]]
     training = Scorer(sample, trainer)
@@ -171,4 +193,10 @@ def _train(
         config, best, best_epoch, ending, seconds, metrics, test_metrics, tuple(history), cause
     )
     cross_fitted = selection.cross_fitted if selection and not cause else None
-    return replace(result, metric=metric, cross_fitted=cross_fitted)
+    return replace(
+        result,
+        metric=metric,
+        cross_fitted=cross_fitted,
+        train_accuracy=history[best_epoch - 1].train_accuracy if best_epoch else None,
+        size=best.size,
+    )

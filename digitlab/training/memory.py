@@ -9,7 +9,7 @@ import psutil
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
-from digitlab.model.network import CHUNK
+from digitlab.model.predictor import CHUNK
 from digitlab.training.initial import conv_maps, parameter_count
 
 WORKER_BYTES = {"scratch": 0.25e9, "sklearn": 0.3e9, "keras": 0.9e9}  # Python and the libraries

@@ -1,14 +1,17 @@
 """What a training gives back."""
 
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from digitlab.model.config import Config
+from digitlab.data.dataset import Dataset
 from digitlab.model.metrics import Metrics
 from digitlab.model.network import Network
 from digitlab.model.scoring import Counts, all_scores
+
+TIMED_IMAGES = 256
 
 Ending = Literal["completed", "plateau", "diverged", "pruned"]
 
@@ -34,8 +37,8 @@ class Epoch:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    config: Config
-    network: Network  # of the best validation epoch, or of the last without `hold_out`
+    config: Any  # the Config, or the learner of another kind of model
+    network: Any  # a Network, or another Predictor; of the epoch that is kept
     best_epoch: int  # 0 if the first epoch diverged
     ending: Ending
     train_seconds: float
@@ -49,6 +52,22 @@ class Result:
     # For each validation image, the prediction of the epoch that the other half of them chose.
     cross_fitted: np.ndarray | None = field(default=None, repr=False)
     trial_score: float | None = None  # in a search on few images, the mean over several seeds
+    train_accuracy: float | None = None  # of the model that is kept, on some training images
+    size: int = 0  # bytes
+    predict_seconds: float | None = None  # for one image among many; see `timed`
+    is_seedless: bool = False  # it drew no random number
+    remark: str = ""  # a warning of its library
+
+    def timed(self, dataset: Dataset) -> Self:
+        """With the time that its model takes to predict."""
+        if self.predict_seconds is not None or self.cause:
+            return self
+        pixels, times = dataset.train.pixels[:TIMED_IMAGES], []
+        for _ in range(2):  # the first call may set things up
+            started = time.perf_counter()
+            self.network.scores(pixels)
+            times.append(time.perf_counter() - started)
+        return replace(self, predict_seconds=min(times) / len(pixels))
 
     @property
     def cross_fitted_scores(self) -> dict[str, float]:
@@ -75,7 +94,7 @@ class Result:
 class Failure:
     """A training that raised an error or lost its worker."""
 
-    config: Config
     cause: str
     lost_worker: bool = False
+    config: Any = None  # as in a Result
     ending: ClassVar[str] = "failed"

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from digitlab.analysis.ranking import Finalist
-from digitlab.analysis.records import TOLERANCE, label
+from digitlab.analysis.records import TOLERANCE
 from digitlab.analysis.verdicts import Verdict, compare_with_baseline, confirming_seeds
 from digitlab.analysis.wording import warning_clause
 from digitlab.errors import DigitlabError
@@ -112,4 +112,4 @@ def _side(workspace: Workspace, name: str) -> Finalist:
         raise DigitlabError(f"run {name} has no validation accuracy to compare")
     if not details.predictions(run):
         raise DigitlabError(f"the files of {name} are gone")
-    return Finalist(label(run.config, ["hidden"]), [run], details, metric=run.metric)
+    return Finalist(run.setting.label(["hidden"]), [run], details, metric=run.metric)

@@ -34,6 +34,8 @@ def gentle(network: Network) -> Config:
 
 def fitted_to(network: Network, config: Config) -> Config:
     """`config` with the network's layers and preparation. One that asks for others is refused."""
+    if not isinstance(network, Network):
+        raise DigitlabError("only our own network can be fine-tuned, and this is another model")
     stages = [layer for layer in network.layers if isinstance(layer, Conv)]
     own: dict[str, Any] = {
         "conv": tuple(len(layer.bias) for layer in stages),
@@ -44,7 +46,7 @@ def fitted_to(network: Network, config: Config) -> Config:
     if stages:
         own["kernel_size"] = len(stages[0].weights)
     if isinstance(activation := network.layers[0].activation, str):
-        own["activation"] = activation
+        own |= {"activation": activation} if network.layers[1:] else {}
     elif not OWN_FILE.fullmatch(config.backend):
         raise DigitlabError("the model has an activation of your own: give its file as the backend")
     if (output := network.layers[-1].activation) != config.output:

@@ -20,7 +20,7 @@ def standing(run: Run) -> dict[str, str]:
     """The tags of a version that its rivals are compared with."""
     if run.refit_of:
         return {**run.stands_for, REFIT_OF: run.refit_of}
-    tags = {NON_DIGITS: str(run.config.non_digits)} if run.config.non_digits else {}
+    tags = {NON_DIGITS: run.setting.text(NON_DIGITS)} if run.setting.number(NON_DIGITS) else {}
     if run.validation_accuracy is not None:
         tags |= score_tags(run.validation_accuracy, run.cross_fitted)
         tags |= {IMAGES: run.origin.validation_fingerprint, METRIC: run.metric}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from digitlab.analysis.records import Run, shown
+from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
 from digitlab.tracking import registry
@@ -16,7 +16,7 @@ from digitlab.tracking.single import SingleRuns, single_runs
 from digitlab.tracking.workspace import Workspace
 from digitlab.training.results import Epoch, Result
 from digitlab.workflows.promotion import score_tags, standing
-from digitlab.workflows.retraining import trainer_for
+from digitlab.workflows.retraining import learner_of, trainer_for
 
 
 def refit_of(
@@ -46,26 +46,31 @@ def _train(
     if run.score is None:
         why = f"its ending is {run.ending}" if run.config.hold_out else "it held no images out"
         raise DigitlabError(f"run {run.id} can't be refit: {why}")
-    config, dataset = run.config.replace(train_size=None), replace(data(), training_limit=None)
+    learner, dataset = learner_of(workspace, run), replace(data(), training_limit=None)
+    is_part = bool(run.setting.value("train_size") or data().training_limit)
+    if run.setting.value("train_size"):
+        learner = learner.replace(train_size=None)
     runs = SingleRuns(workspace, unfolded := replace(dataset, fold=None))
     train = partial(trainer_for(workspace, run), on_epoch=on_epoch)
 
     # No images will be left to choose an epoch, to calibrate or to validate on.
     best_epoch, temperature, stands_for = run.best_epoch, None, standing(run)
-    if run.config.train_size or data().training_limit:  # a part says little about the whole
-        _refuse_if_lost(whole := train(config, dataset))
+    if is_part:  # a part says little about the whole
+        _refuse_if_lost(whole := train(learner, dataset))
         best_epoch, temperature = whole.best_epoch, whole.network.temperature
         stands_for |= score_tags(whole.validation_accuracy, whole.cross_fitted_scores)
     else:
         with suppress(DigitlabError):  # its model has been cleaned away
             temperature = network_of(workspace, run).temperature
 
+    learner = learner.replace(hold_out=False)
     # A constant rate stops at the epoch that was best. Other schedules need all of theirs.
-    epochs = best_epoch if config.schedule == "constant" else config.epochs
-    result = train(config.replace(hold_out=False, epochs=epochs), unfolded)
-    if temperature:
-        result = replace(result, network=replace(result.network, temperature=temperature))
-    name = f"refit {config.backend} {shown(config, 'hidden')}"
+    if best_epoch and run.setting.text("schedule") == "constant":
+        learner = learner.replace(epochs=best_epoch)
+    result = train(learner, unfolded).timed(unfolded)
+    network = replace(result.network, temperature=temperature or result.network.temperature)
+    result = replace(result, network=learner.pack(network))
+    name = f"refit {run.setting.label(['hidden'])}"
     refit = runs.record(result, name, {REFIT_OF: run.id, STANDS_FOR: json.dumps(stands_for)})
     _refuse_if_lost(refit)
     return refit

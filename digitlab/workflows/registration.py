@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from digitlab.analysis.records import Run, shown
+from digitlab.analysis.records import Run
 from digitlab.analysis.wording import warning_clause
 from digitlab.data.dataset import Dataset
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
+from digitlab.model.config import Config
 from digitlab.model.metrics import evaluate
 from digitlab.model.scoring import METRICS, all_scores
 from digitlab.tracking import registry
@@ -27,6 +28,7 @@ from digitlab.workflows.promotion import IMAGES, contest, standing
 from digitlab.workflows.refitting import refit_of
 
 NOTHING = "nothing to register: run `python studies/hidden_size.py` first"
+OTHERS = "To register another model, give its run id: `digitlab runs STUDY --csv` lists them."
 DATA = "data_fingerprint"
 
 
@@ -84,6 +86,7 @@ def register(
     source: str | None = None,
     *,
     smallest: bool = False,
+    at_least: float | None = None,
     refit: bool = False,
     force: bool = False,
     data: Any = None,
@@ -91,13 +94,17 @@ def register(
 ) -> Registration:
     """Measure a model on the test images, register it, and make it champion if it is no worse.
 
-    `source` is a study, a run id or a model's URI; by default the latest study. `refit` first
-    trains its setting again, on the training and validation images together. `data` says where
-    the run's data is, if it has moved. A second call adds nothing.
+    `source` is a study, a run id or a model's URI; by default the latest study. `at_least`
+    takes its smallest model that is shown to reach that percentage. `refit` first trains the
+    setting again, on the training and validation images together. `data` says where the run's data
+    is, if it has moved. A second call adds nothing.
     """
     if not (workspace := Workspace.if_any()):
         raise DigitlabError(NOTHING)
-    chosen, tags = _choose(workspace, source, smallest)
+    chosen, tags = _choose(workspace, source, smallest, at_least)
+    if chosen.unstored:
+        name = chosen.setting.label([]) or f"run {chosen.id}"
+        raise DigitlabError(f"{name} can't be registered: {chosen.unstored}. {OTHERS}")
     moved = None if data is None else load_data(data)
     dataset = functools.cache(lambda: reload_data(workspace, chosen, moved))
     run = refit_of(workspace, chosen, dataset, on_epoch) if refit else chosen
@@ -133,9 +140,11 @@ def register(
     return Registration(version, run, is_new, wins, reason, accuracy, remarks)
 
 
-def _choose(workspace: Workspace, source: str | None, smallest: bool) -> tuple[Run, dict[str, str]]:
+def _choose(
+    workspace: Workspace, source: str | None, smallest: bool, at_least: float | None
+) -> tuple[Run, dict[str, str]]:
     if source and (RUN_URI.fullmatch(source) or source.startswith("models:/")):
-        if smallest:
+        if smallest or at_least is not None:
             raise DigitlabError("--smallest chooses within a study: give its name, not a run")
         return source_run(workspace, source), {}
     if source is None and not list_studies(workspace):
@@ -145,6 +154,8 @@ def _choose(workspace: Workspace, source: str | None, smallest: bool) -> tuple[R
     study = find_study(workspace, source)
     ranking = load_ranking(workspace, study)
     setting = ranking.smallest if smallest else ranking.best
+    if at_least is not None:
+        setting = ranking.smallest_reaching(at_least)
     return setting.best_run, {
         "study": study.name,
         "setting": setting.label,
@@ -155,14 +166,15 @@ def _choose(workspace: Workspace, source: str | None, smallest: bool) -> tuple[R
 
 
 def _facts(run: Run) -> dict[str, str]:
-    return {**standing(run), "hidden": shown(run.config, "hidden"), DATA: run.origin.fingerprint}
+    return {**standing(run), "hidden": run.setting.text("hidden"), DATA: run.origin.fingerprint}
 
 
 def _test(workspace: Workspace, run: Run, data: Callable[[], Dataset]) -> dict[str, str]:
     """Measure the test scores, unless the run has them already. Return them as a version's tags."""
     network, scores, tags = network_of(workspace, run), run.test_scores, {}
     if not scores and (test := data().with_classes(network.classes).test):
-        metrics = evaluate(network.scores(test.pixels), test.labels, run.config)
+        config = run.config if isinstance(run.config, Config) else None
+        metrics = evaluate(network.scores(test.pixels), test.labels, config)
         add_metrics(workspace, run, named_metrics("test", metrics))
         scores = all_scores(metrics.counts)
         if metrics.counts.warning:

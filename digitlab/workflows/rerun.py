@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
+from digitlab.learners import Learner
 from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.tracking.models import RUN_URI, network_of, source_run
 from digitlab.tracking.origin import reload_data
 from digitlab.tracking.runs import StoredDetails
 from digitlab.tracking.workspace import Workspace
 from digitlab.training.results import Result
-from digitlab.workflows.retraining import trainer_for
+from digitlab.workflows.retraining import learner_of, trainer_for
 
 EXACT, ROUNDING, DIFFERS = "matches exactly", "agrees within rounding", "differs"
 # The relative gaps that rounding leaves in a calm training.
@@ -87,9 +88,9 @@ def rerun(run_id: str, *, data: Any = None) -> Rerun:
     losses = StoredDetails(workspace).curve(run, "train_loss")
     weights = None
     with suppress(DigitlabError):  # it diverged, or its model has been cleaned away
-        weights = _flat(network_of(workspace, run))
+        weights = _flat(network_of(workspace, run), dataset)
     old = Trace(run.ending, losses, run.validation_accuracy, weights)
-    train = partial(_train, trainer_for(workspace, run), run, dataset, old)
+    train = partial(_train, trainer_for(workspace, run), learner_of(workspace, run), dataset, old)
     new = train(0)
 
     same = {name: getattr(old, name) == getattr(new, name) for name in ("ending", "losses")}
@@ -113,16 +114,17 @@ def rerun(run_id: str, *, data: Any = None) -> Rerun:
 
 
 def _train(
-    train: Callable[..., Result], run: Run, dataset: Dataset, old: Trace, nudge: float
+    train: Callable[..., Result], learner: Learner, dataset: Dataset, old: Trace, nudge: float
 ) -> Trace:
-    config = run.config.replace(learning_rate=run.config.rate * (1 + nudge))
+    if nudge and learner.kind == "network":
+        learner = learner.replace(learning_rate=learner.model.rate * (1 + nudge))
     pruned_at = len(old.losses) if old.ending == "pruned" else None
-    result = train(config, dataset, on_epoch=lambda epoch: epoch.number == pruned_at)
+    result = train(learner, dataset, on_epoch=lambda epoch: epoch.number == pruned_at)
     return Trace(
         result.ending,
         [epoch.train_loss for epoch in result.history],
         result.validation_accuracy,
-        None if result.ending == "diverged" else _flat(result.network),
+        None if result.ending == "diverged" else _flat(result.network, dataset),
         min((epoch.train_accuracy for epoch in result.history), default=0),
     )
 
@@ -160,5 +162,8 @@ def _guessing(dataset: Dataset) -> float:
     return 0.2 + 0.8 * np.bincount(dataset.train.labels).max() / len(dataset.train)
 
 
-def _flat(network: Network) -> np.ndarray:
+def _flat(network: Predictor, dataset: Dataset) -> np.ndarray:
+    """Its weights. For another kind of model, some of its outputs stand in."""
+    if not isinstance(network, Network):
+        return network.scores(dataset.validation.pixels[:200]).astype(float).ravel()
     return np.concatenate([x.ravel() for x in (*network.weights, *network.biases)], dtype=float)

@@ -28,9 +28,11 @@ def fairness(dataset: Dataset, count: int = 5) -> Rows:
     groups = [x for x in groups if not x.rules or set(x.rules) - inner]
     allowed, longest = groups[0].ranges["learning_rate"], groups[0].ranges["epochs"].high
     rates = [allowed.at(share) for share in np.linspace(0, 1, RATES).tolist()]
-    configs = [x.config.replace(learning_rate=r, epochs=longest) for x in groups for r in rates]
+    configs = [
+        x.learner.model.replace(learning_rate=r, epochs=longest) for x in groups for r in rates
+    ]
     table = _accuracies(configs, dataset).reshape(len(groups), RATES)
-    grid = {group.config.hidden: row for group, row in zip(groups, table, strict=True)}
+    grid = {group.learner.model.hidden: row for group, row in zip(groups, table, strict=True)}
 
     yield ["", *(str(size[0]) for size in grid), "mean", "on its seeds", "contradicted"]
     for rate, column in zip(rates, table.T, strict=True):

@@ -11,7 +11,7 @@ from digitlab.training.initial import initial_network
 VALUES = {
     "conv": [(3,), (4, 17)],
     "kernel_size": [2, 3],
-    "hidden": [(20, 9)],
+    "hidden": [(20, 9), ()],
     "bias": [False],
     "momentum": [0, 0.5],
     "batch_size": [7],

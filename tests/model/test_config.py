@@ -11,7 +11,7 @@ from digitlab.model.config import FIRST_SETTINGS
     [
         ({"backend": "torch"}, "backend can't be 'torch'.*'scratch', 'sklearn' or 'keras'"),
         ({"hidden": 0}, "hidden can't be 0.*greater than 0"),
-        ({"hidden": []}, "hidden can't be"),
+        ({"hidden": [30, 0]}, "hidden can't be"),
         ({"learning_rate": -1}, "learning_rate can't be -1"),
         ({"learning_rate": float("nan")}, "finite"),
         ({"epocs": 3}, "did you mean 'epochs'"),

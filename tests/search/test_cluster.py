@@ -169,7 +169,7 @@ def test_workers_run_a_users_backend_that_they_have_no_file_of(workspace, schedu
 
 def test_a_worker_with_other_code_is_refused(workspace, scheduler):
     def halve_the_rate(wanted):
-        from digitlab.search import behaviour
+        from digitlab.learners import behaviour
 
         behaviour._measured.clear()
         train = vars(behaviour).setdefault("usual", behaviour.train_evaluate)

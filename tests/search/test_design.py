@@ -7,6 +7,7 @@ from optuna.samplers import QMCSampler, TPESampler
 
 from digitlab import Config, DigitlabError, Study
 from digitlab.search import rules
+from digitlab.search.identity import identity
 from tests.helpers import SMALL_STUDY
 
 
@@ -14,7 +15,7 @@ def test_the_rules_give_the_tutorials_sizes_on_mnist(mnist):
     thumbs = [rules.log2_inputs, *rules.sqrt_plus(range(10))]
     thumbs += [rules.geometric_mean, rules.halfway, rules.two_thirds]
     groups = Study("s", vary={"hidden": thumbs}).groups(mnist)
-    assert [group.config.hidden[0] for group in groups] == [10, *range(28, 38), 89, 397, 533]
+    assert [group.learner.model.hidden[0] for group in groups] == [10, *range(28, 38), 89, 397, 533]
 
 
 def test_equal_sizes_are_merged_under_all_their_rules(digits):
@@ -26,16 +27,16 @@ def test_equal_sizes_are_merged_under_all_their_rules(digits):
 
 
 def test_identity_follows_the_data_and_the_space_but_not_the_budget(digits):
-    identity = SMALL_STUDY.identity(digits)
-    assert replace(SMALL_STUDY, trials=9, seeds=9, finalists=2).identity(digits) == identity
+    own = identity(SMALL_STUDY, digits)
+    assert identity(replace(SMALL_STUDY, trials=9, seeds=9, finalists=2), digits) == own
     others = [
-        SMALL_STUDY.identity(replace(digits, training_limit=100)),
-        SMALL_STUDY.identity(replace(digits, train=digits.train[1:])),
-        replace(SMALL_STUDY, base=Config(l2=1)).identity(digits),
-        replace(SMALL_STUDY, vary={"hidden": [5]}).identity(digits),
-        replace(SMALL_STUDY, tune={"learning_rate": FloatDistribution(0.1, 1)}).identity(digits),
+        identity(SMALL_STUDY, replace(digits, training_limit=100)),
+        identity(SMALL_STUDY, replace(digits, train=digits.train[1:])),
+        identity(replace(SMALL_STUDY, base=Config(l2=1)), digits),
+        identity(replace(SMALL_STUDY, vary={"hidden": [5]}), digits),
+        identity(replace(SMALL_STUDY, tune={"learning_rate": FloatDistribution(0.1, 1)}), digits),
     ]
-    assert len({identity, *others}) == 6
+    assert len({own, *others}) == 6
 
 
 def test_identity_follows_the_arguments_of_a_pruner_or_sampler(digits):
@@ -44,7 +45,7 @@ def test_identity_follows_the_arguments_of_a_pruner_or_sampler(digits):
         pruners += [PatientPruner(x, 1) for x in pruners]
         samplers = TPESampler(), TPESampler(n_startup_trials=3), QMCSampler()
         changes = [{"pruner": x} for x in pruners] + [{"sampler": x} for x in samplers]
-        return [replace(SMALL_STUDY, **x).identity(digits) for x in changes]
+        return [identity(replace(SMALL_STUDY, **x), digits) for x in changes]
 
     assert identities() == identities()
     assert len(set(identities())) == 9
@@ -52,7 +53,7 @@ def test_identity_follows_the_arguments_of_a_pruner_or_sampler(digits):
 
 def test_identity_never_moves(digits):
     """Else a study of an earlier release would start over under a new name."""
-    assert SMALL_STUDY.identity(digits) == "4de0a37103a1458b"
+    assert identity(SMALL_STUDY, digits) == "4de0a37103a1458b"
 
 
 @pytest.mark.parametrize(
@@ -60,6 +61,7 @@ def test_identity_never_moves(digits):
     [
         ({"vary": {"hidden": [lambda inputs, outputs: 0]}}, r"<lambda>\(64, 10\) failed: hidden"),
         ({"vary": {"hidden": 100}}, "give a list"),
+        ({"vary": ["hidden"]}, "vary can't be .* a dictionary by name"),
         ({"vary": {"hiden": [1]}}, "did you mean 'hidden'"),
         ({"vary": {"seed": [1]}}, "sets seed"),
         ({"vary": {"learning_rate": [1]}}, "both varied and tuned"),

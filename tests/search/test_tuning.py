@@ -38,14 +38,14 @@ def search(study, data, error_of=error, stored=(), workers=1):
         while len(running) < workers and (job := tuning.next_job()):
             running.append(job)
         if running:
-            config = (job := running.pop()).config
+            config = (job := running.pop()).learner.model
             luck = np.random.default_rng([config.seed, job.trial, *config.hidden]).normal(0, 0.035)
             accuracy = 1 - error_of(config) * np.exp(luck)
             runs.append(
                 Run("", "", "", config, None, job.role, "completed", validation_accuracy=accuracy)
             )
             tuning.finish(job, runs[-1])
-    return runs, [group.config.replace(**values) for group, values in tuning.finalists()]
+    return runs, [group.learner.model.replace(**values) for group, values in tuning.finalists()]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -6,6 +6,8 @@ from tests.helpers import ROOT, script
 
 # A phrase that only an answer to the script's own question would hold.
 ANSWERS = {
+    "ablation": "Compared with whole recipe: ",
+    "baselines": "With random forest the mean is",
     "architecture": "With no convolution,",
     "training_size": "from 100, ",
     "backends": "s with keras",

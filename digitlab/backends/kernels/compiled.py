@@ -13,7 +13,8 @@ from digitlab.backends.kernels.stages import Stage
 from digitlab.model.config import Config
 from digitlab.model.layers import Conv
 from digitlab.model.losses import NO_CLASS
-from digitlab.model.network import CHUNK, Network
+from digitlab.model.network import Network
+from digitlab.model.predictor import CHUNK, Predictor
 
 NO_LABELS, NO_DROPOUT = np.empty(0, np.int64), np.empty((0, 0), bool)
 
@@ -30,7 +31,8 @@ class Trainer(Backend):
     def __init__(self, config: Config, start: Network) -> None:
         super().__init__(config, start)
         extras = config.momentum, config.l2, config.weight_decay, config.dropout, config.conv
-        self.is_online = config.batch_size == 1 and config.optimizer == "sgd" and not any(extras)
+        is_plain = config.optimizer == "sgd" and bool(config.hidden) and not any(extras)
+        self.is_online = config.batch_size == 1 and is_plain
         self.pixels, self.record = math.prod(start.style.shape), state.settings_for(config)
         self.paper = float(self.record["paper"][0])
         self._allocate(CHUNK)
@@ -71,7 +73,7 @@ class Trainer(Backend):
         biases += [x.bias[0, : len(x.transposed)] for x in self.layers]
         return self.start.with_parameters(map(np.copy, weights), map(np.copy, biases))
 
-    def outputs(self, latest: Network, blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    def outputs(self, latest: Predictor, blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
         rest = outputs = np.empty((rows, len(latest.classes)), np.float32)
         given = NO_LABELS, NO_DROPOUT, self.targets, 0.0, self.record, self.table
         for inputs in blocks:

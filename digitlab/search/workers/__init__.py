@@ -1,20 +1,21 @@
 """Workers train what they are given. They store nothing."""
 
+import pickle
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from statistics import fmean
 from typing import Any
 
 from digitlab.data.dataset import Dataset
-from digitlab.model.config import Config
-from digitlab.search.behaviour import Behaviour
-from digitlab.training.loop import train_evaluate
+from digitlab.learners import Learner
+from digitlab.learners.behaviour import Behaviour
+from digitlab.model.foreign import Packed
 from digitlab.training.results import Epoch, Failure, Result
 
 Outcome = Result | Failure
+NOT_KEPT = "only the finalists of such a model are stored"
 OTHER_CODE = "it computes differently from the code that this study was started with"
 
 
@@ -22,7 +23,8 @@ OTHER_CODE = "it computes differently from the code that this study was started 
 class Order:
     """All that a worker needs for one training, but for the images."""
 
-    config: Config
+    learner: bytes  # pickled, so that code which a worker can't load fails only this order
+    is_trial: bool
     behaviour: Behaviour  # what its code must compute
     metric: str = "accuracy"
     fold: tuple[int, int] | None = None
@@ -47,19 +49,26 @@ class Workers(ABC):
 def attempt(order: Order, dataset: Dataset, is_dropped: Callable[[], bool] = bool) -> Outcome:
     try:
         if not order.behaviour.holds_here(dataset):
-            return Failure(order.config, OTHER_CODE)
-        prune = order.pruning and order.pruning.start(order.config.epochs)
+            return Failure(OTHER_CODE)
+        learner: Learner = pickle.loads(order.learner)
+        prune = order.pruning and order.pruning.start(learner.setting.value("epochs"))
 
         def on_epoch(epoch: Epoch) -> bool:
             return is_dropped() or bool(prune and prune(epoch))
 
         dataset = replace(dataset, fold=order.fold) if order.fold else dataset
-        train = partial(train_evaluate, data=dataset, metric=order.metric)
-        result = train(order.config, on_epoch=on_epoch)
-        if not order.further_seeds or result.score is None or result.ending == "pruned":
+        result = learner.fit(dataset, metric=order.metric, on_epoch=on_epoch).timed(dataset)
+        network = result.network
+        if order.is_trial and learner.kind != "network":  # they can be far larger than ours
+            network = Packed(network.preparation, network.classes, 1, obstacle=NOT_KEPT)
+        else:
+            network = learner.pack(network)
+        result = replace(result, config=None, network=network)  # the coordinator has the learner
+        is_sound = result.score is not None and result.ending != "pruned"
+        if not (order.further_seeds and is_sound) or result.is_seedless:
             return result
-        configs = (order.config.replace(seed=seed) for seed in order.further_seeds)
-        others = [train(config, on_epoch=lambda epoch: is_dropped()) for config in configs]
+        options: Any = {"metric": order.metric, "on_epoch": lambda epoch: is_dropped()}
+        others = [learner.replace(seed=x).fit(dataset, **options) for x in order.further_seeds]
         return replace(result, trial_score=fmean(x.score or 0 for x in (result, *others)))
-    except Exception:
-        return Failure(order.config, traceback.format_exc())
+    except (Exception, SystemExit):
+        return Failure(traceback.format_exc())

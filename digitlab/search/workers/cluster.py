@@ -73,7 +73,7 @@ class ClusterWorkers(Workers):
                     return self.start(order, on_end, tries - 1)
                 # Dask has already tried a lost worker's task on others.
                 is_lost = isinstance(error, KilledWorker)
-                on_end(Failure(order.config, f"{type(error).__name__}: {error}", is_lost))
+                on_end(Failure(f"{type(error).__name__}: {error}", is_lost))
 
         key = f"digitlab-{uuid.uuid4()}"
         self.futures.add(future := self.client.submit(_train, self.plugin, key, order, key=key))

@@ -15,12 +15,15 @@ import numpy as np
 import psutil
 from loky import ProcessPoolExecutor
 
+from digitlab.backends import TENSORFLOW
 from digitlab.data.dataset import Dataset, Split
 from digitlab.search.signals import ctrl_c_ignored
 from digitlab.search.workers import Order, Outcome, Workers, attempt
 from digitlab.training.results import Failure
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+ENVIRONMENT |= TENSORFLOW  # a user's model may load it before we do
+ENVIRONMENT |= {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}  # loading TensorFlow or PyTorch is no leak
 
 
 class LocalWorkers(Workers):
@@ -67,9 +70,9 @@ class LocalWorkers(Workers):
     def start(self, order: Order, on_end: Callable[[Outcome], None]) -> None:
         def report(future: Future) -> None:
             if isinstance(error := future.exception(), BrokenExecutor):
-                on_end(Failure(order.config, "its worker died; was memory short?", True))
+                on_end(Failure("its worker died: it crashed, or ran out of memory", True))
             else:
-                on_end(Failure(order.config, repr(error)) if error else future.result())
+                on_end(Failure(repr(error)) if error else future.result())
 
         self.call(_train, order, self.hollow, self.pixels).add_done_callback(report)
 
@@ -80,8 +83,7 @@ class LocalWorkers(Workers):
             self._remove_pixels()
 
     def _new_pool(self, *first: Any) -> tuple[ProcessPoolExecutor, Future]:
-        """Its first call must load the libraries: loky takes any later growth for a leak."""
-        pool = ProcessPoolExecutor(1, initializer=_serve, initargs=[os.getpid()], env=ONE_THREAD)
+        pool = ProcessPoolExecutor(1, initializer=_serve, initargs=[os.getpid()], env=ENVIRONMENT)
         self.pools.append(pool)
         with ctrl_c_ignored():  # the call starts its process
             return pool, pool.submit(*first)
@@ -103,6 +105,8 @@ def _serve(coordinator: int) -> None:
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with suppress(OSError):  # on Linux, a model that exhausts memory ends its own process first
+        Path("/proc/self/oom_score_adj").write_text("1000")
     os.dup2(2, 1)  # whatever a library prints must not get into the study's --json
     threading.Thread(target=watch, daemon=True).start()
 

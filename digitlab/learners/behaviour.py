@@ -4,15 +4,16 @@ Versions and source text would flag every harmless upgrade. So a few small netwo
 steps, which is too short for rounding to grow and long enough for any other rule to show.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from digitlab import backends
-from digitlab.analysis.records import setting_key
 from digitlab.backends.own import SOURCES
 from digitlab.data.dataset import Dataset
+from digitlab.learners import Learner
 from digitlab.model.config import Config
 from digitlab.training.gradients import gradient_fault
 from digitlab.training.initial import initial_network
@@ -42,7 +43,14 @@ class Behaviour:
         return self.agrees_with(measure(self.probes, sample_of(dataset)))
 
 
-def examine(configs: list[Config], sample: Dataset, sources: dict[str, str]) -> Behaviour:
+def examination(learners: list[Learner]) -> Callable[[Dataset], Behaviour]:
+    """A call for a worker, on a sample of the data. Other models' code is in their identity."""
+    configs = [x.model for x in learners if x.kind == "network"]
+    sources = {x.backend: SOURCES[x.backend] for x in configs if x.backend in SOURCES}
+    return partial(_examine, configs, sources)
+
+
+def _examine(configs: list[Config], sources: dict[str, str], sample: Dataset) -> Behaviour:
     """Refuse what a backend lacks, and measure the code. A worker does this for its coordinator."""
     SOURCES.update(sources)
     for config in configs:
@@ -67,8 +75,8 @@ def _probes_for(configs: Iterable[Config]) -> tuple[Config, ...]:
         )
         for config in configs
     }
-    ordered = sorted(small, key=setting_key)
-    return tuple(ordered[:: -(-len(ordered) // MOST_PROBES)])
+    ordered = sorted(small, key=lambda config: config.setting.key)
+    return tuple(ordered[:: -(-len(ordered) // MOST_PROBES) or 1])
 
 
 def sample_of(dataset: Dataset) -> Dataset:
