@@ -22,7 +22,7 @@ ELSEWHERE = re.compile(
     r"|dask |export |.* --(scheduler|storage) |from dask_jobqueue|python experiments/benchmark"
 )
 QUICK_FORMS = {
-    "python studies/mine": "--data digits --seeds 1 --workers 1",
+    "python studies/mine": "--data digits --seeds 1 --trials 2 --workers 1",
     "digitlab train --start-from": "--epochs 1",
     "python studies/": "--quick --hidden 20 --trials 1 --seeds 2 --workers 1",
     "python experiments/reproduce.py sklearn_bitmaps": "--quick",

@@ -228,8 +228,9 @@ def _effects(ranking: Ranking) -> Iterator[str]:
 
 def _costs(ranking: Ranking) -> Iterator[str]:
     """Times are left to the table, since they differ from one machine to the next."""
-    if ranking.outline.has_models and len({x.size for x in ranking.settings}) > 1:
-        small, *_, large = sorted(ranking.settings, key=lambda x: x.size)
+    known = sorted((x for x in ranking.settings if x.size), key=lambda x: x.size)
+    if ranking.outline.has_models and len({x.size for x in known}) > 1:
+        small, large = known[0], known[-1]
         yield (
             f"Sizes run from {size(small.size)} ({title(ranking, small)}) to {size(large.size)} "
             f"({title(ranking, large)})."

@@ -155,7 +155,9 @@ def _result(ranking: Ranking) -> Iterator[str]:
         if ranking.varied
         else f"{len(tied)} finalists"
     )
-    if len(ranking.with_verdict(Verdict.IDENTICAL)) == len(tied) - 1:
+    if ranking.baseline:  # whose verdicts have been given, and are not those against the best
+        yield f"The highest mean comes with {title(ranking, best)}: {figure(ranking, best)}."
+    elif len(ranking.with_verdict(Verdict.IDENTICAL)) == len(tied) - 1:
         yield f"The scores with {names} are identical: {figure(ranking, best)}."
     else:
         aside = ", too close to name a winner" if ranking.is_close else ""
@@ -175,6 +177,8 @@ def _reason(ranking: Ranking) -> str:
         return f"the fastest that is {within}"
     if len({x.cost for x in as_good}) > 1:
         return f"the smallest that is {within}"
+    if ranking.smallest is ranking.baseline:
+        return f"it is {within}, and the others are no cheaper"
     return "it has the highest mean, and the others are no cheaper"
 
 

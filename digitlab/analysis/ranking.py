@@ -97,8 +97,8 @@ class Finalist:
         return max(self.runs, key=lambda run: run.score or 0)
 
     @property
-    def cost(self) -> tuple[int, float]:
-        return self.size, self.setting.number("epochs") or 0
+    def cost(self) -> tuple[float, float]:
+        return self.size or math.inf, self.setting.number("epochs") or 0
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -271,7 +271,7 @@ class Ranking:
         as_good = self.with_verdict(*AS_GOOD) or [self.best]
         if self.varied == ["backend"]:  # elsewhere, times differ too little to be repeatable
             return min(as_good, key=lambda x: x.train_seconds)
-        return min(as_good, key=lambda x: x.cost)
+        return min(as_good, key=lambda x: (x.cost, x is not self.baseline))
 
     def smallest_reaching(self, percent: float) -> Finalist:
         """The cheapest whose lower bound, over seeds and images, is at least this."""

@@ -88,7 +88,7 @@ def _row(ranking: Ranking, x: Finalist) -> dict[str, str]:
         row["below best"] = points(gap) if gap and x is not ranking.best else ""
     row["rule"] = ", ".join(x.rules)
     if ranking.outline.has_models:
-        row["size"] = size(x.size)
+        row["size"] = size(x.size) if x.size else "unknown"
         row["ms for 1,000 images"] = seconds(x.predict_ms) if x.predict_ms else ""
         tuned = ranking.ranges(x.repeats[0])
         row["tuned"] = ", ".join(f"{name}={brief(x.setting, name)}" for name in tuned)

@@ -55,8 +55,8 @@ def judge(
     if _are_identical(one, other):
         return Gap(mean, None, None, Verdict.IDENTICAL)
     if -tolerance < low and high < tolerance:
-        lower = one if mean >= 0 else other
-        if lower.is_seedless or len(lower.scores) >= confirming_seeds(tolerance):
+        doubted = [one] if mean >= 0 else [one, other]
+        if all(x.is_seedless or len(x.scores) >= confirming_seeds(tolerance) for x in doubted):
             return Gap(mean, low, high, Verdict.EQUIVALENT)
         return Gap(mean, low, high, Verdict.OPEN, lacks_seeds=True)
     if low > 0 or high < 0:
@@ -144,8 +144,8 @@ def seeds_due(
         cheapest = min(costs[i] for i in [reference, *close])
         for i in close:
             if gaps[i].lacks_seeds and costs[i] == cheapest:
-                lower = i if gaps[i].mean >= 0 else reference
-                due[lower] = max(seeds[lower], confirming_seeds(tolerance))
+                for doubted in [i] if gaps[i].mean >= 0 else [i, reference]:
+                    due[doubted] = max(seeds[doubted], confirming_seeds(tolerance))
     return due
 
 

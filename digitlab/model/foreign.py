@@ -1,5 +1,6 @@
 """Models that scikit-learn or Keras trained. This file travels with each logged model."""
 
+import io
 import os
 import pickle
 import sys
@@ -55,9 +56,23 @@ class FittedEstimator(Predictor):
 
     @property
     def size(self) -> int:
-        buffers: list[pickle.PickleBuffer] = []  # which spare copying its arrays
-        rest = import_module("cloudpickle").dumps(self.estimator, 5, buffers.append)
-        return len(rest) + sum(x.raw().nbytes for x in buffers)
+        """The length of its pickle, which is never written. Nothing if it has none."""
+        sizes: list[int] = []
+
+        class Scale(import_module("cloudpickle").Pickler):  # type: ignore[misc]
+            def persistent_id(self, part: Any) -> Any:
+                if hasattr(module := getattr(part, "module_", None), "parameters"):  # of skorch
+                    sizes.extend(x.nbytes for x in module.parameters())  # type: ignore[union-attr]
+                    return 0
+                return None
+
+        try:
+            Scale(rest := io.BytesIO(), 5, lambda x: sizes.append(x.raw().nbytes)).dump(
+                self.estimator
+            )
+        except (pickle.PicklingError, TypeError):
+            return 0
+        return rest.tell() + sum(sizes)
 
     def _positions(self, labels: Any) -> np.ndarray:
         labels = np.asarray(labels).ravel()
@@ -120,12 +135,12 @@ class Packed(Predictor):
     def native(self) -> Any:
         """The pipeline or Keras model. Neither loader runs code that came with the file."""
         if self.flavor == "sklearn":
-            from skops import io
+            import skops.io
 
-            types = io.get_untrusted_types(data=self.content)
+            types = skops.io.get_untrusted_types(data=self.content)
             if strangers := [name for name in types if not is_part_of_sklearn(name)]:
                 raise ValueError(f"the model names {strangers[0]}, which is not loaded")
-            return io.loads(self.content, trusted=types)
+            return skops.io.loads(self.content, trusted=types)
         os.environ.update(TENSORFLOW | os.environ.copy())
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "model.keras")).write_bytes(self.content)

@@ -40,7 +40,7 @@ def scores(ranking: Ranking) -> Figure:
     axes.errorbar(means, range(len(finalists)), xerr=margins, fmt="o", color=BLUE, capsize=2, ms=5)
     if len(finalists) > 1 and ranking.smallest in finalists:
         mark_recommended(axes, 100 * ranking.smallest.score.mean, finalists.index(ranking.smallest))
-        axes.legend(loc="lower right")
+        figure.legend(loc="outside upper right")
     axes.set(xlabel=f"validation {ranking.metric_title} (%)", ylim=(len(finalists) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     return figure

@@ -31,6 +31,7 @@ from tests.helpers import (
     small_study,
     until,
 )
+from tests.learners.models import MIXED
 from tests.stores import assert_whole, children, mlflow_runs
 
 pytestmark = pytest.mark.xdist_group("servers")
@@ -117,6 +118,17 @@ def test_a_cluster_and_a_tracking_server_give_the_local_answer(
     assert "#/experiments/1/runs" in link
     written = [*contents(fresh).values(), *contents(server).values()]
     assert not any(PASSWORD.encode() in x for x in [*written, (shared.err + link).encode()])
+
+
+def test_users_models_travel_to_workers_that_cant_import_them(workspace, scheduler):
+    models = {name: MIXED[name] for name in ("svm", "own")}
+    study = Study("s", models=models, trials=2)
+    shared, local = (
+        study.run("digits", scheduler=scheduler),
+        study.run("digits", name="l", workers=1),
+    )
+    assert len(shared.table().dropna(subset="mean_validation_accuracy")) == 2
+    assert shared.findings == local.findings
 
 
 def test_optunas_state_in_postgres(studied, postgres, tmp_path, monkeypatch):
