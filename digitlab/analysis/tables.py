@@ -8,7 +8,7 @@ from digitlab.model.setting import MODEL
 
 Table = tuple[list[str], list[list[str]]]  # the header and the rows
 USUAL = "hidden", "learning_rate", "epochs"
-PAPER_WIDTH = 100  # characters
+PAPER_WIDTH = 92  # characters
 
 
 def leaderboard(ranking: Ranking, for_paper: bool = False) -> Table:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from digitlab.data.spreadsheet import write_csv
 from digitlab.errors import DigitlabError
 from digitlab.report.canvas import styled
 
+ARTICLE_WIDTH = 72  # characters
 MANIFEST = ".digitlab-export"  # checksums of what earlier exports wrote, which may be replaced
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"±": r"$\pm$", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
@@ -66,11 +68,21 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A plain tabular, which needs no package."""
+    """A plain tabular, which needs no package. A wide one is set small, to fit an article."""
     header, rows = table
-    top, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (header, *rows))
-    begin = r"\begin{tabular}{l" + "r" * (len(header) - 1) + "}"
-    return "\n".join([begin, r"\hline", top, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+    widths = [max(map(len, [*x[1:], *x[0].split()])) for x in zip(header, *rows, strict=True)]
+    top = " & ".join(map(_stacked, header, widths)) + r" \\"
+    body = [" & ".join(map(_latex, row)) + r" \\" for row in rows]
+    lines = [r"\begin{tabular}{l" + "r" * (len(header) - 1) + "}", r"\hline", top, r"\hline"]
+    lines += [*body, r"\hline", r"\end{tabular}"]
+    if sum(widths) + 2 * len(widths) > ARTICLE_WIDTH:
+        lines = [r"{\footnotesize\setlength{\tabcolsep}{1.5pt}%", *lines, "}"]
+    return "\n".join([*lines, ""])
+
+
+def _stacked(heading: str, width: int) -> str:
+    lines = [_latex(line) for line in textwrap.wrap(heading, width, break_on_hyphens=False)]
+    return r"\shortstack[r]{" + r"\\{}".join(lines) + "}" if len(lines) > 1 else _latex(heading)
 
 
 def _as_bytes(name: str, content: str | Figure) -> bytes:

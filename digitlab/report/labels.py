@@ -25,6 +25,7 @@ def label_points(figure: Figure, names: dict[Axes, dict[tuple[float, float], str
                     name, point, (x, y), textcoords="offset points", ha=across, va=down, size=8
                 )
                 text.set_in_layout(False)
+                text.set_bbox({"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.5})
                 box = text.get_window_extent(renderer).padded(1)
                 if not box.count_overlaps(taken) and axes.bbox.count_contains(box.corners()) == 4:
                     taken.append(box)

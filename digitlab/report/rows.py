@@ -107,11 +107,11 @@ def _pitch(rows: int) -> float:
     return 0.36 if rows <= 12 else 0.22
 
 
-def _write_columns(axes: Axes, columns: list[list[str]], widths: list[float], bold: int) -> None:
+def _write_columns(axes: Axes, columns: list[list[str]], widths: list[float], marked: int) -> None:
     axes.set_axis_off()
     axes.set_xlim(0, sum(widths))
     for (heading, *cells), left in zip(columns, np.cumsum([0, *widths]), strict=False):
         axes.text(left, -0.7, heading, size=9, color=GREY, va="bottom")
         for row, cell in enumerate(cells):
-            weight = "bold" if row == bold else "normal"
-            axes.text(left, row, shortened(cell, 14), size=9, va="center", weight=weight)
+            color = ORANGE if row == marked else "black"
+            axes.text(left, row, shortened(cell, 14), size=9, va="center", color=color)
