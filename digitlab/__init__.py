@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from digitlab.training.gradients import check_gradients as check_gradients
     from digitlab.training.results import Result as Result
     from digitlab.workflows.comparison import compare as compare
+    from digitlab.workflows.evaluation import evaluate as evaluate
     from digitlab.workflows.registration import register as register
     from digitlab.workflows.rerun import rerun as rerun
 
@@ -36,6 +37,7 @@ _HOMES = {
     "Tuned": "learners",
     "check_gradients": "training.gradients",
     "compare": "workflows.comparison",
+    "evaluate": "workflows.evaluation",
     "load_data": "data.loading",
     "load_network": "tracking.loading",
     "open_report": "report.report",

@@ -33,7 +33,7 @@ def _incomplete(ranking: Ranking) -> Iterator[str]:
         yield "The baseline did not train, so the gaps are to the best."
     for x in ranking.settings:
         if remark := next(filter(None, (run.remark for run in x.runs)), ""):
-            yield f"The library of {title(ranking, x)} warned: {remark}"
+            yield f"A warning came with {title(ranking, x)}: {remark}"
     lost = (run for run in ranking.runs if run.ending == "failed")
     causes = Counter(x.cause for x in lost if x.setting.text(MODEL) not in ranking.failed_models)
     for cause, count in causes.most_common(3):

@@ -124,7 +124,7 @@ class Run:
     cross_fitted: dict[str, float] = field(default_factory=dict)  # by metric
     trial_score: float | None = None  # the mean over several seeds, in a search on few images
     refit_of: str | None = None  # the run whose setting it trained on all images
-    stands_for: dict[str, str] = field(default_factory=dict)  # a refit's validation scores, as tags
+    started_from: str | None = None  # the run whose model it fine-tuned, if that is known
     size: int = 0  # bytes
     predict_ms: float | None = None  # for a thousand images
     is_seedless: bool = False  # another seed would give the same

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from digitlab.analysis.ranking import Finalist, Ranking
 from digitlab.analysis.statistics import Estimate
 from digitlab.analysis.verdicts import ON_EVERY_SEED, Gap
+from digitlab.model.scoring import says_chance
 from digitlab.model.setting import MODEL, Setting
 
 WIDEST_MARGIN = 0.1
@@ -118,7 +119,7 @@ def figure(ranking: Ranking, finalist: Finalist) -> str:
 
 
 def warning_clause(warning: str) -> str:
-    return f"it {warning}" if warning.startswith("always") else f"it gets {warning}"
+    return f"it {warning}" if says_chance(warning) else f"it gets {warning}"
 
 
 def span(values: list[float] | list[int], form: str) -> str:

@@ -21,7 +21,7 @@ ANY = None  # in `supports`: every value
 SHARED = {
     *("backend", "init", "init_scale", "learning_rate", "schedule", "epochs", "patience", "seed"),
     *("input_range", "deskew", "affine", "elastic", "styles", "train_size", "shuffle", "hold_out"),
-    "class_weight",
+    *("class_weight", "padding"),
 }
 
 

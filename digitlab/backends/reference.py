@@ -64,7 +64,7 @@ class Trainer(Backend):
 
     def forward(self, inputs: np.ndarray, kept: np.ndarray) -> np.ndarray:
         """The outputs. On the way, note each hidden layer's slopes for the walk back."""
-        a, self.slopes = inputs.reshape(len(inputs), *self.start.style.shape, 1), []
+        a, self.slopes = inputs.reshape(len(inputs), *self.start.style.full_shape), []
         for layer in self.layers[:-1]:
             z = layer.forward(a)
             a = self.activation(z)

@@ -50,11 +50,13 @@ def run(args: argparse.Namespace) -> None:
         return print_json(facts)
     print(*(x for x in dataset.notes if x not in dataset.remarks), sep="\n")
     print(
-        "\n{name}: {samples:,} images of {image_shape[0]}x{image_shape[1]} pixels, "
+        "\n{name}: {samples:,} images of {image_shape[0]}x{image_shape[1]} pixels{tone}, "
         "from {pixel_range[0]:g} to {pixel_range[1]:g}\n"
         "{train:,} for training, of which {validation:,} are held out for validation, "
         "and {test:,} for testing\n"
-        "{in_train_and_test:,} of the test images are also training images\n".format(**facts)
+        "{in_train_and_test:,} of the test images are also training images\n".format(
+            **facts, tone=" in colour" if dataset.channels > 1 else ""
+        )
     )
     return print_table(["class", "images"], facts["class_counts"].items())
 
@@ -72,6 +74,7 @@ def _facts(dataset: "Dataset") -> dict[str, Any]:
         "validation": len(dataset.validation_rows),
         "test": len(test),
         "image_shape": dataset.image_shape,
+        "channels": dataset.channels,
         "pixel_range": dataset.pixel_range,
         "class_counts": dict(zip(dataset.classes, counts.tolist(), strict=True)),
         "in_train_and_test": dataset.test_overlap,

@@ -11,13 +11,16 @@ from typing import TYPE_CHECKING
 from digitlab.cli.shell import say
 
 if TYPE_CHECKING:
-    from digitlab.data.dataset import Dataset
+    from digitlab.data.dataset import Dataset, Source
 
 
-def add_data_options(parser: argparse.ArgumentParser, default: str | None = "mnist") -> None:
+def add_data_options(
+    parser: argparse.ArgumentParser, default: str | None = "mnist", required: bool = False
+) -> None:
     parser.add_argument(
         "--data",
         default=default,
+        required=required,
         metavar="PATH",
         help="a file or folder of labelled images, or the bundled mnist or digits"
         + (" (default: %(default)s)" if default else ""),
@@ -30,13 +33,14 @@ def add_test_data_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--test-data",
         metavar="PATH",
-        help="the test images (default: the data's own test part, else a seventh of each class)",
+        help="the test images (default: the data's own test part, else a seventh of the images)",
     )
     parser.add_argument(
         "--as-is",
         action="store_true",
         help="do not turn images upright, shift labels or invert the test images' ink",
     )
+    parser.add_argument("--grey", "--gray", action="store_true", help="drop colour")
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
@@ -57,13 +61,22 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 
 def dataset_from(args: argparse.Namespace) -> "Dataset":
-    from digitlab.data.loading import BUNDLED, load_data
+    from digitlab.data.loading import load
+
+    dataset = load(source_from(args))
+    for remark in dataset.remarks:
+        say(f"Note: {remark}")
+    return dataset
+
+
+def source_from(args: argparse.Namespace) -> "Source":
+    from digitlab.data.dataset import Source
+    from digitlab.data.loading import BUNDLED, address
 
     if args.data in BUNDLED and Path(args.data).exists():
         say(f"Reading the bundled {args.data}. For your own folder, write ./{args.data}")
-    names = "label_column", "image_shape", "transpose", "as_is"
-    with plain_warnings():
-        return load_data(args.data, args.test_data, **{x: getattr(args, x) for x in names})
+    given = {x: getattr(args, x) for x in ("label_column", "image_shape", "transpose", "as_is")}
+    return Source(address(args.data), address(args.test_data), grey=args.grey, **given)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from digitlab.data.spreadsheet import write_csv
 if TYPE_CHECKING:
     from digitlab.prediction.reading import Reading
 
+OTHER = "(none)"  # in the confusion matrix: blank, unreadable, or several digits
 FIELDS = "file", "label", "confidence", "runner_up", "runner_up_confidence", "row", "position"
 LATER_FIELDS = "unsure", "number", "separator", "page", "box"
 
@@ -111,22 +112,29 @@ def _print_accuracy(readings: list["Reading"]) -> None:
 
     from digitlab.model.metrics import confusion_matrix
 
-    if not (labelled := [x for x in readings if x.truth is not None]):
+    # A picture that bears one label counts once, and is wrong unless it is read as just that.
+    labelled = (x for x in readings if x.truth is not None)
+    place = itertools.groupby(labelled, lambda x: (x.file, x.page, 0 if x.box else x.row))
+    if not (groups := [list(group) for _, group in place]):
         return
-    pairs = [(x.truth, x.label) for x in labelled]
+    pairs = [(x.truth, OTHER if more or x.problem else x.label) for x, *more in groups]
     classes = sorted({x for pair in pairs for x in pair}, key=lambda x: (isinstance(x, str), x))
     places = {label: i for i, label in enumerate(classes)}
     truths, labels = np.array([(places[truth], places[label]) for truth, label in pairs]).T
     confusion = confusion_matrix(truths, labels, len(classes))
     right = confusion.trace()
-    print(f"\nAccuracy: {right / len(labelled):.2%} ({right:,} of {len(labelled):,})")
+    print(f"\nAccuracy: {right / len(pairs):.2%} ({right:,} of {len(pairs):,})")
+    if unread := [x[0].file for x, pair in zip(groups, pairs, strict=True) if pair[1] == OTHER]:
+        print(f"Wrong, as not read as one digit: {len(unread):,}, such as {unread[0]}")
     if others := list(dict.fromkeys(x.file for x in readings if x.truth is None)):
-        why = "with no label or not read as one digit"
-        print(f"Not counted, {why}: {len(others):,}, such as {others[0]}")
-    if unsure := [x.truth != x.label for x in labelled if x.unsure]:
-        print(
-            f"Unsure: {len(unsure):,}, with {sum(unsure):,} of the {len(labelled) - right:,} wrong"
-        )
-    rows = [[x, *(n or "." for n in row)] for x, row in zip(classes, confusion, strict=True)]
+        print(f"Not counted, with no label: {len(others):,}, such as {others[0]}")
+    marked = (any(x.unsure for x in group) for group in groups)
+    if unsure := [a != b for a, b in itertools.compress(pairs, marked)]:
+        print(f"Unsure: {len(unsure):,}, with {sum(unsure):,} of the {len(pairs) - right:,} wrong")
+    rows = [
+        [x, *(n or "." for n in row)]
+        for x, row in zip(classes, confusion, strict=True)
+        if x != OTHER
+    ]
     print()
     print_table(["true \\ read", *classes], rows)

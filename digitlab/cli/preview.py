@@ -14,6 +14,7 @@ from digitlab.prediction.reading import Reading, seen_by
 from digitlab.prediction.sources import pages_of
 from digitlab.prediction.tables import located
 from digitlab.report.canvas import BLUE, ORANGE, new_figure, styled
+from digitlab.report.galleries import shades
 
 COLUMNS = 10  # the figure's width, in small tiles
 MOST_PICTURES = 48
@@ -48,7 +49,7 @@ def preview(readings: list[Reading], network: Network) -> tuple[Figure, int]:
                 x, top = 0, bottom
             corner = np.array([x + 0.05, top + 0.3])
             extent = corner[0], corner[0] + width, corner[1] + height, corner[1]
-            axes.imshow(tile.image, "gray_r", vmin=0, vmax=1, extent=extent, aspect="auto")
+            axes.imshow(tile.image, shades(network), vmin=0, vmax=1, extent=extent, aspect="auto")
             axes.text(x + 0.05, top + 0.26, tile.title, fontsize=8, color=tile.colour, va="bottom")
             for ends, label, colour in tile.boxes:
                 start, stop = corner + ends * tile.size
@@ -73,7 +74,7 @@ def _tiles(group: list[Reading], network: Network) -> Iterator[Tile]:
     first = group[0]
     name = Path(first.file).name
     if not first.box:
-        yield Tile(network.style.darkness(np.asarray(first.pixels)), f"row {first.row}")
+        yield Tile(network.style.shown(np.asarray(first.pixels)), f"row {first.row}")
     else:
         with located(Path(first.file)) as path:
             picture = next(itertools.islice(pages_of(path), first.page - 1, None)).convert("RGB")

@@ -21,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     hint = "with --smallest: the smallest that is shown to reach this score"
     add("--at-least", type=float, metavar="PERCENT", help=hint)
     add("--refit", action="store_true", help="train it again, on the validation images too")
+    add("--name", help="of the registered model (default: that of the data)")
     add("--force", action="store_true", help="move the champion alias in any case")
     add_json_option(parser)
     add_data_options(parser, default=None)
@@ -29,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from digitlab.workflows.registration import register
 
-    flags = {name: getattr(args, name) for name in ("smallest", "at_least", "refit", "force")}
+    flags = {x: getattr(args, x) for x in ("smallest", "at_least", "refit", "force", "name")}
     data = dataset_from(args) if args.data else None
     done = register(args.source, data=data, on_epoch=show_epoch, **flags)
     return print_json(done.as_json()) if args.json else print(done)

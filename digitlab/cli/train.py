@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from digitlab.cli.data_options import add_data_options, dataset_from, plain_warnings
+from digitlab.cli.data_options import add_data_options, dataset_from, plain_warnings, source_from
 from digitlab.cli.shell import add_json_option, print_json, print_table, say
 from digitlab.errors import DigitlabError
 from digitlab.model.config import OWN_FILE, Config, choices
@@ -59,6 +59,8 @@ def run(args: argparse.Namespace) -> None:
     if fault := gradient_fault(config):
         say(f"Warning: {fault}")
 
+    from digitlab.tracking.entries import STARTED_FROM
+    from digitlab.tracking.loading import known_run
     from digitlab.tracking.single import SingleRuns
     from digitlab.tracking.workspace import Workspace
 
@@ -67,7 +69,10 @@ def run(args: argparse.Namespace) -> None:
         config, dataset, test=args.test, on_epoch=show_epoch, start_from=start, metric=metric
     )
     name = f"{Path(config.backend).stem} {config.as_text()['hidden']}"
-    stored = runs.record(result, args.recipe.stem if args.recipe else name)
+    tags = {STARTED_FROM: origin.id} if (origin := known_run(args.start_from)) else {}
+    stored = runs.record(result, args.recipe.stem if args.recipe else name, tags)
+    if result.remark:
+        say(f"Note: {result.remark}")
     facts = {"run_id": stored.id, **{name: getattr(result, name) for name in FIGURES}}
     if result.cause:
         if args.json:
@@ -87,11 +92,23 @@ def run(args: argparse.Namespace) -> None:
 
         registration = register(stored.id, data=dataset)
     if not args.json:
-        return print(f"\n{registration or f'To register it: digitlab register {stored.id}'}")
+        return print(f"\n{registration or _next_step(stored.id, result, dataset)}")
     facts |= {"metric": metric, "score": result.score, "warning": stored.warning}
     facts |= {"test_overlap": overlap, "classes": _class_figures(result)}
     facts |= {"fine_tuning": changes} if start else {}
     return print_json(facts | ({"registered": registration.as_json()} if registration else {}))
+
+
+def _next_step(run_id: str, result: "Result", dataset: "Dataset") -> str:
+    if result.metrics.counts.is_at_chance:
+        return (
+            f"Run {run_id} has learnt nothing. Look at the images and their labels with `digitlab "
+            "data PATH --preview samples.png`, or train for longer."
+        )
+    step = f"To register it: digitlab register {run_id}"
+    if dataset.are_photos and not result.config.conv:
+        return f"Photos do far better with the recipe experiments/photos.toml.\n{step}"
+    return step
 
 
 def _what_to_train(args: argparse.Namespace) -> tuple[Config, "Dataset", "Network | None"]:
@@ -101,13 +118,12 @@ def _what_to_train(args: argparse.Namespace) -> tuple[Config, "Dataset", "Networ
         return (recipe or Config()).replace(**given), dataset_from(args), None
 
     from digitlab.tracking.loading import load_network
-    from digitlab.workflows.finetuning import dataset_for, fitted_to, gentle, is_picture_folder
+    from digitlab.workflows.finetuning import dataset_for, fine_tuning_config, fitted_to
 
     start = load_network(args.start_from)
-    config = fitted_to(start, (recipe or gentle(start)).replace(**given))
+    config = fitted_to(start, (recipe or fine_tuning_config(start)).replace(**given))
     with plain_warnings():
-        data = args.data if is_picture_folder(args.data) else dataset_from(args)
-        return config, dataset_for(start, data), start
+        return config, dataset_for(start, source_from(args)), start
 
 
 def _before_and_after(
@@ -117,12 +133,11 @@ def _before_and_after(
     from digitlab.tracking.loading import run_of
     from digitlab.tracking.origin import reload_data
     from digitlab.tracking.workspace import Workspace
-    from digitlab.workflows.finetuning import is_picture_folder
 
     assert result.start_from
     new = dataset.with_classes(result.network.classes)
     parts = {f"{new.name}, validation": new.validation} if result.config.hold_out else {}
-    if new.test and (args.test or is_picture_folder(args.data)):  # one's own are too few to seal
+    if new.test and (args.test or len(new.validation) < FEW_IMAGES):  # too few to seal
         parts[f"{new.name}, test"] = new.test
     with suppress(DigitlabError):  # a bare file does not say what it learnt from
         origin = run_of(args.start_from)

@@ -9,45 +9,64 @@ from typing import Any, Self
 import numpy as np
 
 from digitlab.data.corrections import Correction
+from digitlab.data.images import keys_of
 from digitlab.errors import DigitlabError
 
 MAX_VALIDATION = 10_000
+TEST_SHARE, VALIDATION_SHARE = 7, 6  # one image in seven, and one in six of the rest, as in MNIST
 SPLIT_SEED = 0  # the split never moves with a run's seed
+MANY_COPIES = 10  # an image with so many, and 1% of all, would sway any score that it is part of
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
     """Images as rows of raw pixels, with their labels."""
 
-    pixels: np.ndarray  # (samples, height * width), C order; uint8 if that is exact, else float32
+    pixels: np.ndarray  # (samples, height * width * channels); uint8 if that is exact, else float32
     labels: np.ndarray  # (samples,) int64 positions in Dataset.classes
+    source_keys: np.ndarray | None = None  # the `keys` from before they were resized or made grey
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Split":
-        return Split(self.pixels[rows], self.labels[rows])
+        keys = vars(self).get("keys", self.source_keys)
+        return Split(self.pixels[rows], self.labels[rows], None if keys is None else keys[rows])
 
     @cached_property
     def fingerprint(self) -> str:
         return _digest(self.pixels, self.labels)
 
     @cached_property
+    def keys(self) -> np.ndarray:
+        """A number for each image, by which it is known in any dataset."""
+        return keys_of(self.pixels) if self.source_keys is None else self.source_keys
+
+    @cached_property
     def originals(self) -> np.ndarray:
-        """For each image, the first row that has the same pixels."""
-        raw = np.ascontiguousarray(self.pixels).view(np.uint8)
-        words = raw.view(f"u{math.gcd(raw.shape[1], 8)}")
-        # A quick hash finds the few rows that are worth comparing in full.
-        hashes = words @ np.random.RandomState(0).randint(2**63, size=words.shape[1], dtype="u8")
-        _, which, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-        first: dict[bytes, int] = {}
-        originals = np.arange(len(self))
-        for row in np.flatnonzero(counts[which] > 1).tolist():
-            originals[row] = first.setdefault(raw[row].tobytes(), row)
-        return originals
+        """For each image, the first row that has the same one."""
+        _, first, which = np.unique(self.keys, return_index=True, return_inverse=True)
+        return first[which]
+
+    def drawn(self, one_in: int, most: float = math.inf) -> np.ndarray:
+        """The rows of a share of the images. Each one's key decides, so more images move none.
+
+        The exceptions: some image is always drawn, each class keeps one, and an image with very
+        many copies stays.
+        """
+        # The test images are drawn by one half of each key, and all others by the other.
+        lots = (self.keys >> 32 if one_in == TEST_SHARE else self.keys % 2**32) / 2**32
+        copies = np.bincount(self.originals)[self.originals]
+        lots[copies >= max(MANY_COPIES, len(self) / 100)] += 1
+        highest = np.zeros(self.labels.max() + 1)
+        np.maximum.at(highest, self.labels, lots)
+        lots[np.isin(self.keys, self.keys[lots == highest[self.labels]])] += 1
+        ordered = np.sort(lots)
+        limit = max(min(1 / one_in, ordered[int(min(most, len(self))) - 1]), ordered[0])
+        return np.flatnonzero(lots <= limit)
 
     def held_out(self, one_in: int, most: float = math.inf) -> np.ndarray:
-        """The rows of a share of each class. Copies of an image stay together."""
+        """The rows of an exact share of each class. Copies of an image stay together."""
         originals = self.originals
         distinct = np.flatnonzero(originals == np.arange(len(self)))
         count = int(max(min(len(distinct) // one_in, most), 1))
@@ -78,9 +97,11 @@ class Source:
     image_shape: tuple[int, int] | None = None
     transpose: bool | None = None
     as_is: bool = False
+    grey: bool = False
     # What the first reading found. Later ones take it as given, so that the rules may change.
     corrections: tuple[Correction, ...] | None = None  # for each part, the test part last
     pixel_range: tuple[float, float] | None = None
+    are_photos: bool | None = None
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
@@ -113,13 +134,24 @@ class Dataset:
     # Of all images that were read, the rows that became `test`; None if the files had that part.
     sealed_rows: np.ndarray | None = field(default=None, repr=False)
     held_out: np.ndarray | None = field(default=None, repr=False)  # given validation rows
+    channels: int = 1  # 3 in colour
+    are_photos: bool = False  # and not grey ink on clean paper
+    pictures: str = ""  # if it was read from pictures: "resized" or "as they were"
+    is_stratified: bool = False  # for data that never grows: exact shares of each class
+
+    @property
+    def full_shape(self) -> tuple[int, int, int]:
+        return *self.image_shape, self.channels
 
     @cached_property
     def validation_rows(self) -> np.ndarray:
-        """A sixth of each class of `train`, and at most 10,000 images; or else `fold`."""
+        """A sixth of `train`, and at most 10,000 images; or else `fold`."""
         if self.fold:
             return self.train.fold(*self.fold)
-        return self.train.held_out(6, MAX_VALIDATION) if self.held_out is None else self.held_out
+        if self.held_out is not None:
+            return self.held_out
+        pick = self.train.held_out if self.is_stratified else self.train.drawn
+        return pick(VALIDATION_SHARE, MAX_VALIDATION)
 
     @cached_property
     def validation(self) -> Split:
@@ -139,6 +171,11 @@ class Dataset:
             rows = rows[stratified_rows(self.train.labels[rows], self.training_limit)]
         return rows
 
+    def limited(self, train_size: int | None) -> Self:
+        if not train_size:
+            return self
+        return replace(self, training_limit=min(train_size, self.training_limit or train_size))
+
     def with_classes(self, classes: Any) -> Self:
         """The same images, labelled by their positions in a model's classes."""
         if self.classes == classes:
@@ -149,7 +186,7 @@ class Dataset:
                 f"the model has no class {unknown[0]!r}: it reads {', '.join(names)}"
             )
         places = np.array([names.index(str(name)) for name in self.classes])
-        train, test = (x and Split(x.pixels, places[x.labels]) for x in (self.train, self.test))
+        train, test = (x and replace(x, labels=places[x.labels]) for x in (self.train, self.test))
         assert train
         # Labels break ties in a split, so the one that stands is passed on.
         held_out = replace(self, fold=None).validation_rows
@@ -164,11 +201,7 @@ class Dataset:
     @cached_property
     def test_overlap(self) -> int:
         """How many test images are also training images."""
-        if not self.test:
-            return 0
-        pixels = np.concatenate([self.train.pixels, self.test.pixels])
-        both = Split(pixels, np.r_[self.train.labels, self.test.labels])
-        return int(np.sum(both.originals[len(self.train) :] < len(self.train)))
+        return int(np.isin(self.test.keys, self.train.keys).sum()) if self.test else 0
 
     @cached_property
     def fingerprint(self) -> str:

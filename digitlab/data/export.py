@@ -25,7 +25,8 @@ def export(dataset: Dataset, path: Path) -> list[Path]:
     """The ending chooses the format; none makes a folder of IDX files. Nothing is overwritten."""
     parts = {"train": dataset.train} | ({"test": dataset.test} if dataset.test else {})
     labels = {role: np.array(dataset.classes)[part.labels] for role, part in parts.items()}
-    images = {role: x.pixels.reshape(-1, *dataset.image_shape) for role, x in parts.items()}
+    shape = dataset.full_shape if dataset.channels > 1 else dataset.image_shape
+    images = {role: x.pixels.reshape(-1, *shape) for role, x in parts.items()}
     arrays: dict[str, Any] = {f"x_{role}": images[role] for role in parts}
     arrays |= {f"y_{role}": labels[role] for role in parts}
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from isal import igzip
 
-from digitlab.data.images import check_size
+from digitlab.data.images import Options, check_size
 from digitlab.data.names import in_counting_order
 from digitlab.errors import DigitlabError, first_line
 
@@ -76,27 +76,48 @@ def is_archive(path: Path) -> bool:
 
 
 @contextmanager
-def unpacked(path: Path, only: str | None = None) -> Iterator[Path]:
+def unpacked(path: Path, options: Options, only: str | None = None) -> Iterator[Path]:
     """Unpack an archive, or `only` one member, into a temporary folder of the archive's name."""
     if UNPACKED in str(path):
         raise DigitlabError(f"{path} is an archive in an archive: unpack the outer one first")
     with tempfile.TemporaryDirectory(prefix=UNPACKED) as root:
         (folder := Path(root, path.name)).mkdir()
         with opened(path) as file:
-            (_unzip if file.read(2) == b"PK" else _untar)(path, folder, only)
+            if file.read(2) == b"PK":
+                _unzip(path, folder, only, options)
+            else:
+                _untar(path, folder, only)
         try:
             yield folder
         except DigitlabError as error:
             raise DigitlabError(str(error).replace(str(folder), str(path))) from None
 
 
-def _unzip(path: Path, folder: Path, only: str | None) -> None:
+def _unzip(path: Path, folder: Path, only: str | None, options: Options) -> None:
     with zipfile.ZipFile(path) as archive:
-        members = [x for x in archive.infolist() if only in (None, x.filename)]
+        members = archive.infolist()
+        for member, name in zip(members, _true_names(path, members, options), strict=True):
+            member.filename = name.replace("\\", "/")
+        members = [x for x in members if only in (None, x.filename)]
         check_size(path, len(members), sum(x.file_size for x in members))
         if any(x.flag_bits & 1 or x.compress_type == 9 for x in members):
             raise DigitlabError(f"{path} has a password, or uses Deflate64: unpack it first")
         archive.extractall(folder, members)  # which drops ".." and leading slashes
+
+
+def _true_names(path: Path, members: list[zipfile.ZipInfo], options: Options) -> list[str]:
+    """Many programs write UTF-8 without saying so."""
+    try:
+        return [
+            x.filename if x.flag_bits & 0x800 else x.filename.encode("cp437").decode()
+            for x in members
+        ]
+    except UnicodeError:
+        options.remarks.append(
+            f"{path.name} does not state the encoding of its names, and is read as cp437. "
+            "If the classes are garbled, unpack it first."
+        )
+        return [x.filename for x in members]
 
 
 def _untar(path: Path, folder: Path, only: str | None) -> None:

@@ -44,6 +44,14 @@ def as_classes(cells: np.ndarray, place: Callable[[Any], str]) -> np.ndarray:
     return labels if labels.dtype.kind == "U" else labels.astype(np.int64)
 
 
+def as_text_classes(cells: np.ndarray, place: Callable[[Any], str]) -> np.ndarray:
+    """For a model that has its classes already, any other label is merely not one of them."""
+    try:
+        return as_classes(cells, place)
+    except DigitlabError:
+        return np.array([x.removesuffix(".0") for x in cells.astype(str).tolist()])
+
+
 def from_one_hot(rows: np.ndarray) -> np.ndarray | None:
     """The labels that rows stand for, if they are one-hot."""
     ones = rows == 1

@@ -13,17 +13,17 @@ import numpy as np
 
 from digitlab.data import readers
 from digitlab.data.corrections import Correction, clipping, find_corrections, transposed_if_asked
-from digitlab.data.dataset import Dataset, Source, Split
-from digitlab.data.images import DataWarning, Images, Options, Parts, size_of
+from digitlab.data.dataset import MANY_COPIES, TEST_SHARE, Dataset, Source, Split
+from digitlab.data.images import DataWarning, Images, Options, Parts, keys_of, size_of
+from digitlab.data.labels import as_numbers
 from digitlab.data.names import dataset_name
 from digitlab.data.readers.folders import HOW_TO_LABEL
 from digitlab.data.readers.pairing import from_arrays
-from digitlab.data.scale import STANDARDISED_RANGE, is_standardised, pixel_range
+from digitlab.data.scale import STANDARDISED_RANGE, has_clean_paper, is_standardised, pixel_range
 from digitlab.errors import DigitlabError
 
 BUNDLED = "mnist", "digits"
 MNIST = Path(__file__).with_name("mnist")
-TEST_SHARE = 7  # one image in seven, as in MNIST
 FEWEST_IMAGES = 4
 
 
@@ -35,23 +35,32 @@ def load_data(
     image_shape: tuple[int, int] | None = None,
     transpose: bool | None = None,
     as_is: bool = False,
+    grey: bool = False,
     name: str | None = None,
 ) -> Dataset:
     """Read "mnist", "digits", a file, a folder, `(x, y)` or `((x, y), (x_test, y_test))`.
 
-    Where there is no test part, a seventh of each class is sealed off as one. Files whose digits
-    lie on their side or whose labels are shifted are read right, unless `as_is`. Each correction,
-    and whatever is left out, is reported as a `DataWarning`.
+    Where there is no test part, a seventh is sealed off as one. Colour stays, unless `grey`.
+    Files whose digits lie on their side or whose labels are shifted are read right, unless `as_is`.
+    Each correction, and whatever is left out, is reported as a `DataWarning`.
     """
     if isinstance(data, Dataset):
         return data
     column = None if label_column is None else str(label_column)
-    image_shape = image_shape and (image_shape[0], image_shape[1])
-    source = Source(_address(data), _address(test_data), column, image_shape, transpose, as_is)
-    dataset = load(source)
+    shape = image_shape and (image_shape[0], image_shape[1])
+    dataset = load(Source(address(data), address(test_data), column, shape, transpose, as_is, grey))
     for remark in dataset.remarks:
         warnings.warn(remark, DataWarning, stacklevel=2)
-    return replace(dataset, name=re.sub(r"[^\w.-]+", "-", name or dataset.name)[:100])
+    return replace(dataset, name=_tidy(name)) if name else dataset
+
+
+def name_of(source: Source) -> str:
+    name = source.data if isinstance(source.data, str) else "arrays"
+    return name if name in (*BUNDLED, "arrays") else _tidy(dataset_name(Path(name).resolve()))
+
+
+def _tidy(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name)[:100]
 
 
 def read_parts(data: Any, options: Options, by_column: bool = True) -> Parts:
@@ -77,16 +86,31 @@ def read_parts(data: Any, options: Options, by_column: bool = True) -> Parts:
 
 def load(source: Source, sealed_rows: np.ndarray | None = None) -> Dataset:
     """Here `source.data` and `source.test_data` may also be arrays."""
+    source, parts, has_test = read_corrected(source, options := options_for(source))
+    return assemble(source, parts, has_test, options, sealed_rows)
+
+
+def options_for(source: Source) -> Options:
     # A caller goes on using their arrays, so a network must learn them as they are.
     as_is = source.as_is or not _is_in_files(source)
-    options = Options(source.label_column, source.image_shape, source.transpose, as_is)
-    parts, has_test = labelled_parts(source, options)
+    return Options(source.label_column, source.image_shape, source.transpose, as_is, source.grey)
+
+
+def read_corrected(
+    source: Source, options: Options, read: Callable[[Any, Options], Parts] = read_parts
+) -> tuple[Source, list[Images], bool]:
+    """The source with its corrections, the parts as those make them, and if the last is a test."""
+    parts, has_test = labelled_parts(source, options, read)
+    channels = 3 if any(x.is_colour for x in parts) and not options.grey else 1
+    parts = [x.with_channels(channels) for x in parts]
     if source.corrections is None and _is_bundled(source.data) and source.test_data is None:
         source = replace(source, corrections=())
     elif source.corrections is None:
         clips = [Correction() if source.as_is else clipping(x, options) for x in parts]
-        source = replace(source, corrections=find_corrections(parts, clips, _mnist_digits, options))
-    return assemble(source, parts, has_test, options, sealed_rows)
+        grey = [x.with_channels(1) for x in parts]
+        source = replace(source, corrections=find_corrections(grey, clips, _mnist_digits, options))
+    corrections = [*(source.corrections or ()), *[Correction()] * len(parts)]
+    return source, [fix(x) for x, fix in zip(parts, corrections, strict=False)], has_test
 
 
 def assemble(
@@ -94,29 +118,32 @@ def assemble(
     parts: list[Images],
     has_test: bool,
     options: Options,
-    sealed_rows: np.ndarray | None,
+    sealed_rows: np.ndarray | None = None,
+    is_stratified: bool = False,
 ) -> Dataset:
-    """Correct and join the parts, and seal off a test part where there is none."""
-    corrections = [*(source.corrections or ()), *[Correction()] * len(parts)]
-    parts = [correct(part) for part, correct in zip(parts, corrections, strict=False)]
+    """Join the parts, and seal off a test part where there is none."""
     learnt, test = (parts[:-1], parts[-1]) if has_test else (parts, None)
     notes = [f"{Path(x.origin).name}{', for testing' * (x is test)}: {x.layout}" for x in parts]
-
+    first, is_stratified = learnt[0], is_stratified or _is_bundled(source.data)
     classes = _classes(learnt, test, options)
-    train = _join(learnt, classes)
-    scale = source.pixel_range or _scale(train, learnt[0], test)
+    train = join(learnt, classes)
+    scale = source.pixel_range or _scale(train, first, test)
+    if source.are_photos is None:
+        are_photos = first.is_colour or not (source.as_is or has_clean_paper(first.pixels, scale))
+        source = replace(source, are_photos=are_photos)
     if test:
-        sealed, sealed_rows = _join([test], classes), None
+        sealed, sealed_rows = join([test], classes), None
     else:
         if sealed_rows is None or sealed_rows.max() >= len(train):  # the files have changed
-            sealed_rows = train.held_out(TEST_SHARE)
+            sealed_rows = (train.held_out if is_stratified else train.drawn)(TEST_SHARE)
         train, sealed = train[np.delete(np.arange(len(train)), sealed_rows)], train[sealed_rows]
-        notes.append("a seventh of each class is sealed off for testing")
-    name = source.data if isinstance(source.data, str) else "arrays"
+        notes.append("a seventh of the images is sealed off for testing")
+    if not is_stratified:
+        _note_copies(np.r_[train.keys, sealed.keys], options)
     remarks = tuple(dict.fromkeys(options.remarks))
     return Dataset(
-        name if name in (*BUNDLED, "arrays") else dataset_name(Path(name).resolve()),
-        learnt[0].shape,
+        name_of(source),
+        first.shape,
         scale,
         tuple(classes.tolist()),
         train,
@@ -125,6 +152,10 @@ def assemble(
         (*notes, *remarks),
         remarks=remarks,
         sealed_rows=sealed_rows,
+        channels=3 if first.is_colour else 1,
+        are_photos=bool(source.are_photos),
+        pictures=max(x.pictures for x in learnt),
+        is_stratified=is_stratified,
     )
 
 
@@ -194,13 +225,37 @@ def _classes(learnt: list[Images], test: Images | None, options: Options) -> np.
     seen = {str(label) for x in labels[: len(learnt)] for label in x}
     if unseen := [str(label) for label in labels[-1] if str(label) not in seen]:
         options.remarks.append(f"only the test part has these labels: {', '.join(unseen[:10])}")
-    return np.unique(np.concatenate(labels))  # as text, if any of them are
+    classes = np.unique(np.concatenate(labels))  # as text, if any of them are
+    words = [x for x in classes.astype(str).tolist() if as_numbers(np.array(x)).dtype.kind == "U"]
+    if 0 < len(words) <= len(classes) / 4:
+        options.remarks.append(
+            f"{', '.join(words[:5])} stands among numbers, and is taken for a class. "
+            "If it marks a missing label, remove those images."
+        )
+    if classes.tolist() == list(range(1, 11)) and not options.as_is:
+        options.remarks.append(
+            "the labels run from 1 to 10, and stay so. If they are digits, 10 may stand for 0."
+        )
+    return classes
 
 
-def _join(parts: list[Images], classes: np.ndarray) -> Split:
+def _note_copies(keys: np.ndarray, options: Options) -> None:
+    counts = np.unique(keys, return_counts=True)[1]
+    if counts.max() >= MANY_COPIES or len(counts) < 0.9 * len(keys):
+        options.remarks.append(
+            f"{len(keys) - len(counts):,} of the {len(keys):,} images are copies of others, "
+            f"and one occurs {counts.max():,} times."
+        )
+
+
+def join(parts: list[Images], classes: np.ndarray) -> Split:
     pixels = parts[0].pixels if len(parts) == 1 else np.concatenate([x.pixels for x in parts])
     labels = np.concatenate([np.asarray(x.labels).astype(classes.dtype) for x in parts])
-    return Split(pixels.reshape(len(pixels), -1), np.searchsorted(classes, labels).astype(np.int64))
+    keys = None
+    if any(x.keys is not None for x in parts):
+        keys = np.concatenate([keys_of(x.pixels) if x.keys is None else x.keys for x in parts])
+    positions = np.searchsorted(classes, labels).astype(np.int64)
+    return Split(pixels.reshape(len(pixels), -1), positions, keys)
 
 
 def _scale(train: Split, first: Images, test: Images | None) -> tuple[float, float]:
@@ -227,6 +282,6 @@ def _is_bundled(data: Any) -> bool:
     return isinstance(data, str) and data in BUNDLED
 
 
-def _address(data: Any) -> Any:
+def address(data: Any) -> Any:
     is_path = isinstance(data, str | os.PathLike) and not _is_bundled(data)
     return str(Path(data).expanduser().absolute()) if is_path else data

@@ -24,7 +24,7 @@ def words(name: str) -> list[str]:
     """Split mnist_train.csv, trainingDigits, testlabels or Xtest into lower-case words."""
     spaced = re.sub(
         r"(?<=[a-z])(?=[A-Z])|(?<![A-Za-z])([XxYy])(?=[Tt]r|[Tt]e|[Vv]al)"
-        r"|(train(?:ing)?|test)(?=label|image|data|[xy]\b)",
+        r"|(train(?:ing)?|test|validation)(?=label|image|data|[xy]\b)",
         r"\1\2 ",
         name,
     )

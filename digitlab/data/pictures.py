@@ -1,27 +1,31 @@
 """Open a picture file as a viewer would show it."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
+from functools import partial
+from io import BytesIO
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageSequence
 from pillow_heif import register_heif_opener
 
+from digitlab.data.images import Fitting, keys_of
 from digitlab.errors import DigitlabError, first_line
 
 register_heif_opener()
 
 MAX_PIXELS = 150_000_000
+THUMBNAIL, LARGEST_KEPT, USUAL_AREA = 256, 64 * 64, 32 * 32  # pixels
 FORMATS = "PNG", "JPEG", "BMP", "WEBP", "GIF", "TIFF", "PPM", "HEIF", "AVIF", "JPEG2000"
 DEPTHS = 1, 255, 1023, 4095, 65535  # the white of deep pictures, which seldom declare it
 UPRIGHT = dict(
     zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True)
 )  # by EXIF
 
-Source = Path | IO[bytes]
+Source = Path | BytesIO
 
 
 def open_picture(source: Source, name: str, longest: int | None = None) -> Image.Image:
@@ -43,9 +47,11 @@ def open_pages(
                     raise Image.DecompressionBombError
                 if page.tell() and getattr(page, "tag_v2", {}).get(254, 0) & 1:
                     continue  # a thumbnail
+                size = page.size
                 if longest:
                     page.draft(None, (longest, longest))  # a JPEG decodes small at little cost
-                picture = as_shown(page, depths)
+                scale, picture = size[0] / page.width, as_shown(page, depths)
+                picture.info["full_size"] = tuple(round(scale * x) for x in picture.size)
                 if longest:
                     picture.thumbnail((longest, longest), Image.Resampling.BOX)
                 yield picture
@@ -63,13 +69,34 @@ def as_shown(picture: Image.Image, depths: tuple[int, ...] = DEPTHS) -> Image.Im
     return _opaque(_eight_bit(_upright(picture), depths))
 
 
-def grey_pages(
-    source: Source, name: str, shape: tuple[int, int] | None, depths: tuple[int, ...] = DEPTHS
-) -> list[np.ndarray]:
-    """The pixels of each page, resized to `shape` if there is one."""
-    pages = [x.convert("L") for x in open_pages(source, name, shape and max(shape) * 4, depths)]
-    resized = (x.resize(shape[::-1], Image.Resampling.LANCZOS) if shape else x for x in pages)
-    return [np.asarray(x) for x in resized]
+def fitting_for(shape: tuple[int, int]) -> Fitting:
+    """The one way from a picture to an image of this shape, in training and in prediction."""
+    return Fitting(partial(resized, shape=shape), max(THUMBNAIL, 2 * max(shape)))
+
+
+def key_of(page: Image.Image, source: Source, number: int) -> int:
+    """The same whatever it is resized to: of a small picture's pixels, or else of its file."""
+    if max(page.info["full_size"]) < THUMBNAIL // 2:
+        return keys_of([resized(page, page.size[::-1])])[0]
+    content = source.read_bytes() if isinstance(source, Path) else source.getvalue()
+    return keys_of([np.frombuffer(content + bytes(number), np.uint8)])[0]
+
+
+def resized(picture: Image.Image, shape: tuple[int, int]) -> np.ndarray:
+    """With two axes if it is grey."""
+    pixels = np.asarray(picture.resize(shape[::-1], Image.Resampling.LANCZOS))
+    return pixels[..., 0] if pixels.ndim == 3 and (pixels == pixels[..., :1]).all() else pixels
+
+
+def usual_shape(pictures: list[Image.Image]) -> tuple[int, int]:
+    """That of most pictures, if it is small. Else the median one, shrunk to a size that trains."""
+    sizes = [picture.size[::-1] for picture in pictures]
+    (height, width), count = Counter(sizes).most_common(1)[0]
+    if 2 * count > len(sizes) and height * width <= LARGEST_KEPT:
+        return height, width
+    median = np.median(sizes, axis=0)
+    height, width = (median * min((USUAL_AREA / median.prod()) ** 0.5, 1) / 4).round().clip(2) * 4
+    return int(height), int(width)
 
 
 def _upright(picture: Image.Image) -> Image.Image:

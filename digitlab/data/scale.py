@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from digitlab.model.preparation import corners, darkness
+
 USUAL_RANGES = (0.0, 1.0), (-1.0, 1.0), (0.0, 16.0), (0.0, 255.0)
 STANDARDISED_RANGE = 0.0, 2.0  # from the mean to two standard deviations
 
@@ -40,5 +42,17 @@ def is_standardised(pixels: np.ndarray) -> bool:
 def paper_and_ink(images: np.ndarray, pixel_range: tuple[float, float]) -> tuple[float, float]:
     """Corners are paper. With dark ink the scale runs backwards, so that paper is always 0."""
     low, high = map(float, pixel_range)
-    corners = images[:, [0, 0, -1, -1], [0, -1, 0, -1]].mean()
-    return (high, low) if corners > max(images.mean(), (low + high) / 2) else (low, high)
+    return (
+        (high, low)
+        if corners(images).mean() > max(images.mean(), (low + high) / 2)
+        else (low, high)
+    )
+
+
+def has_clean_paper(images: np.ndarray, pixel_range: tuple[float, float]) -> bool:
+    """Whether grey images are ink on a blank ground, as MNIST's are, or were standardised."""
+    some = images[:: len(images) // 500 + 1]
+    is_blank = darkness(some, *paper_and_ink(some, pixel_range)) < 0.1
+    has_paper = is_blank.mean(axis=(1, 2)) > 0.05
+    is_clean = has_paper.mean() > 0.9 and is_blank.mean() > 0.25 and corners(is_blank).mean() > 0.7
+    return bool(is_clean) or pixel_range == STANDARDISED_RANGE

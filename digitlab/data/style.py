@@ -5,24 +5,46 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from digitlab.data.corrections import TRANSPOSE
 from digitlab.data.dataset import Dataset
 from digitlab.data.scale import paper_and_ink
 from digitlab.model.config import Config
-from digitlab.model.preparation import ImageStyle, Preparation, contrast_of, slants
+from digitlab.model.preparation import ImageStyle, Preparation, contrast_of, slants, standardised
 
-SAMPLES = 500
-_styles: WeakKeyDictionary[Dataset, ImageStyle] = WeakKeyDictionary()
+SAMPLES, MEAN_SAMPLES = 500, 2_000
+_measured: WeakKeyDictionary[Dataset, Preparation] = WeakKeyDictionary()
 
 
 def preparation_for(config: Config, dataset: Dataset) -> Preparation:
-    if dataset not in _styles:
-        _styles[dataset] = measure_style(dataset)
-    contrast = contrast_of(dataset.train.pixels[:: len(dataset.train) // 200 + 1])
-    return Preparation(_styles[dataset], config.input_range, config.deskew, contrast)
+    if dataset not in _measured:
+        _measured[dataset] = _measure(dataset)
+    deskew = config.deskew and not dataset.are_photos
+    return replace(_measured[dataset], input_range=config.input_range, deskew=deskew)
+
+
+def _measure(dataset: Dataset) -> Preparation:
+    source, pixels = dataset.source, dataset.train.pixels
+    whole = "all" if dataset.are_photos or dataset.pictures == "resized" else ""
+    turn = source.corrections[0].turn if source and source.corrections and dataset.pictures else ""
+    if source and source.transpose and dataset.pictures:
+        turn = TRANSPOSE
+    found = Preparation(
+        measure_style(dataset),
+        contrast=contrast_of(pixels[:: len(pixels) // 200 + 1]),
+        takes_whole=whole or ("its size" if dataset.pictures else ""),
+        turn=turn,
+    )
+    if not dataset.are_photos:
+        return found
+    rows = dataset.training_rows()
+    mean = standardised(pixels[rows[:: len(rows) // MEAN_SAMPLES + 1]]).mean(axis=0, dtype=float)
+    return replace(found, mean_photo=tuple(mean.round(3).tolist()))
 
 
 def measure_style(dataset: Dataset) -> ImageStyle:
     pixels, shape = dataset.train.pixels, dataset.image_shape
+    if dataset.are_photos:  # which have neither paper nor strokes
+        return ImageStyle(shape, *dataset.pixel_range, shape, 1, (0, 0), 0, dataset.channels)
     images = pixels[:: -(-len(pixels) // SAMPLES)].reshape(-1, *shape)
     paper, ink = paper_and_ink(images, dataset.pixel_range)
     bare = ImageStyle(shape, paper, ink, box=shape, stroke=1, centre=(0, 0), wander=0)

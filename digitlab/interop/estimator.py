@@ -60,7 +60,20 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
         scale = float(X.max() if X.min() >= 0 else np.sqrt(np.mean(X**2))) or 1.0
         names = tuple(self.classes_.tolist())
         shape, images = self._shape(X.shape[1], config), Split(X, labels.astype(np.int64))
-        result = train_evaluate(config, Dataset("arrays", shape, (0, scale), names, images, None))
+        result = train_evaluate(
+            config,
+            Dataset(
+                "arrays",
+                shape[:2],
+                (0, scale),
+                names,
+                images,
+                None,
+                channels=math.prod(shape[2:]),
+                are_photos=shape[2:] == (3,),
+                is_stratified=True,
+            ),
+        )
         if result.ending == "diverged":
             message = f"training {result.cause}: lower learning_rate from {config.rate:g}"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -84,12 +97,16 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
         positions = self.predict_proba(X).argmax(axis=1)
         return self.classes_[positions]
 
-    def _shape(self, features: int, config: Config) -> tuple[int, int]:
+    def _shape(self, features: int, config: Config) -> Any:
         side, given = math.isqrt(features), self.get_params()["image_shape"]
-        if given is not None and (len(given) != 2 or math.prod(given) != features):
+        if given is not None and (
+            len(given) < 2
+            or math.prod(given) != features
+            or tuple(given[2:]) not in ((), (1,), (3,))
+        ):
             raise DigitlabError(f"image_shape {given} is no height and width of {features} pixels")
         if given is not None or side**2 == features:
-            return (given[0], given[1]) if given is not None else (side, side)
+            return tuple(given) if given is not None else (side, side)
         if config.conv or config.deskew or config.affine or config.elastic or config.styles:
             raise DigitlabError(f"{features} features are no square image: give image_shape")
         return 1, features

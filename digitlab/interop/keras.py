@@ -13,7 +13,7 @@ from digitlab.errors import first_line
 from digitlab.interop import check_activations
 from digitlab.model.foreign import Packed
 from digitlab.model.network import Network
-from digitlab.model.preparation import Preparation, moment_weights
+from digitlab.model.preparation import FLAT, Preparation, moment_weights
 
 
 def to_keras(network: Network) -> keras.Model:
@@ -65,6 +65,11 @@ def _prepared(preparation: Preparation) -> tuple[Any, Any]:
     """An input of raw rows, and those as prepared images."""
     style, (low, high) = preparation.style, preparation.input_range
     (gain, offset), pixels = preparation.gain_and_offset, keras.Input((style.size,), name="pixels")
+    if preparation.mean_photo:
+        fixed = {"center": False, "scale": False, "epsilon": FLAT}
+        standardised = keras.layers.LayerNormalization(**fixed)(pixels)
+        scaled = keras.layers.Rescaling(gain, offset.tolist())(standardised)
+        return pixels, keras.layers.Reshape(style.full_shape)(scaled)
     if not preparation.deskew:
         scaled = keras.layers.Rescaling(gain, offset)(pixels)
         return pixels, keras.layers.Reshape(style.full_shape)(scaled)

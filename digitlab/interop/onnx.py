@@ -1,4 +1,4 @@
-"""A Network as an ONNX graph from raw pixels to scores and labels."""
+"""A Network as an ONNX graph from raw pixels to calibrated scores and labels."""
 
 import itertools
 import json
@@ -11,10 +11,10 @@ from digitlab.interop import check_activations
 from digitlab.model.activations import LEAK
 from digitlab.model.layers import Conv
 from digitlab.model.network import Network
-from digitlab.model.preparation import moment_weights
+from digitlab.model.preparation import FLAT, moment_weights
 
 OPSET, IR_VERSION = 17, 8  # the oldest that have all we need, so that older runtimes load it
-ACTIVATIONS: dict[str, tuple[str, dict[str, float]]] = {
+ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "relu": ("Relu", {}),
     "leaky_relu": ("LeakyRelu", {"alpha": LEAK}),
     "sigmoid": ("Sigmoid", {}),
@@ -45,8 +45,14 @@ class Graph:
 def to_onnx(network: Network) -> ModelProto:
     check_activations(network, ACTIVATIONS, "ONNX")
     op, style, (low, high) = Graph(), network.style, network.preparation.input_range
-    values = op("Div", op("Sub", "pixels", float(style.paper)), float(style.ink - style.paper))
-    values = op("Reshape", values, [-1, 1, *style.shape])
+    if (preparation := network.preparation).mean_photo:
+        centred = op("Sub", "pixels", op("ReduceMean", "pixels", axes=[1]))
+        variance = op("ReduceMean", op("Mul", centred, centred), axes=[1])
+        standardised = op("Div", centred, op("Sqrt", op("Add", variance, FLAT)))
+        values = op("Mul", op("Sub", standardised, preparation.mean_row), preparation.photo_gain)
+    else:
+        values = op("Div", op("Sub", "pixels", float(style.paper)), float(style.ink - style.paper))
+    values = op("Transpose", op("Reshape", values, [-1, *style.full_shape]), perm=[0, 3, 1, 2])
     if network.preparation.deskew:
         values = _straighten(op, values, style.shape)
     values, is_image = op("Add", op("Mul", values, float(high - low)), float(low)), True
@@ -60,11 +66,13 @@ def to_onnx(network: Network) -> ModelProto:
                 values, is_image = op("Flatten", op("Transpose", values, perm=[0, 2, 3, 1])), False
             values = op("Gemm", values, layer.weights, layer.bias)
         kind, attributes = ACTIVATIONS[str(layer.activation)]
-        values = op(kind, values, name="scores" * (layer is network.layers[-1]), **attributes)
+        values = op(kind, values, **attributes)
+    logs = op("Log", op("Max", values, 1e-30))
+    op("Softmax", op("Div", logs, float(network.temperature)), name="scores")
     op("Gather", network.classes, op("ArgMax", values, axis=1, keepdims=0), name="label")
 
     describe, are_words = helper.make_tensor_value_info, isinstance(network.classes[0], str)
-    inputs = [describe("pixels", TensorProto.FLOAT, ["N", style.shape[0] * style.shape[1]])]
+    inputs = [describe("pixels", TensorProto.FLOAT, ["N", style.size])]
     outputs = [
         describe("scores", TensorProto.FLOAT, ["N", len(network.classes)]),
         describe("label", TensorProto.STRING if are_words else TensorProto.INT64, ["N"]),
@@ -72,7 +80,11 @@ def to_onnx(network: Network) -> ModelProto:
     graph = helper.make_graph(op.nodes, "digitlab", inputs, outputs, op.constants)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)])
     model.ir_version, model.producer_name = IR_VERSION, "digitlab"
-    helper.set_model_props(model, {"classes": json.dumps(network.classes)})
+    facts: dict[str, Any] = {"classes": network.classes, "image_shape": style.full_shape}
+    facts["pixel_range"] = min(style.paper, style.ink), max(style.paper, style.ink)
+    if not preparation.mean_photo:
+        facts["paper_and_ink"] = style.paper, style.ink
+    helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
     return model
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, scale
 
 from digitlab.backends.sklearn import ACTIVATIONS
 from digitlab.errors import DigitlabError
@@ -16,7 +16,7 @@ from digitlab.model.network import Network
 
 
 def to_sklearn(network: Network) -> Any:
-    """Scaling goes into the first layer's weights. Deskewing can't, and makes it a Pipeline."""
+    """Scaling goes into the first layer's weights. What can't makes it a Pipeline."""
     first, last, preparation = network.layers[0], network.layers[-1], network.preparation
     if isinstance(first, Conv):
         raise DigitlabError("MLPClassifier has no convolutions: use to_keras(), or export to ONNX")
@@ -26,7 +26,7 @@ def to_sklearn(network: Network) -> Any:
     )
     if not preparation.deskew:
         gain, offset = preparation.gain_and_offset
-        weights[0], biases[0] = gain * weights[0], biases[0] + offset * weights[0].sum(axis=0)
+        weights[0], biases[0] = gain * weights[0], biases[0] + (offset * weights[0].T).sum(axis=1)
     classes = np.array(network.classes)
     order = np.argsort(classes)  # scikit-learn sorts its classes
     weights[-1], biases[-1] = weights[-1][:, order], biases[-1][order]
@@ -43,4 +43,9 @@ def to_sklearn(network: Network) -> Any:
     model.coefs_, model.intercepts_ = weights, biases
     if preparation.deskew:
         return make_pipeline(FunctionTransformer(preparation, validate=True), model)
-    return model
+    return make_pipeline(photo_scaler(), model) if preparation.mean_photo else model
+
+
+def photo_scaler() -> FunctionTransformer:
+    """`preparation.standardised`, from scikit-learn's own parts."""
+    return FunctionTransformer(scale, kw_args={"axis": 1})

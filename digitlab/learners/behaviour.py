@@ -81,7 +81,8 @@ def _probes_for(configs: Iterable[Config]) -> tuple[Config, ...]:
 
 def sample_of(dataset: Dataset) -> Dataset:
     images = dataset.train[np.arange(0, len(dataset.train), -(-len(dataset.train) // IMAGES))]
-    return replace(dataset, train=images, test=None, training_limit=None, fold=None, held_out=None)
+    whole = replace(dataset, training_limit=None, fold=None, held_out=None, is_stratified=True)
+    return replace(whole, train=images, test=None)
 
 
 def measure(probes: Iterable[Config], sample: Dataset) -> Figures:

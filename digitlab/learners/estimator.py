@@ -188,10 +188,13 @@ def _scaling(preparation: Preparation) -> list[tuple[str, Any]]:
     """The preparation as fitted steps of scikit-learn."""
     from sklearn.preprocessing import StandardScaler
 
-    style = preparation.style
-    scaler = StandardScaler().fit(np.zeros((1, style.size)))
-    scaler.mean_[:], scaler.scale_[:] = style.paper, style.ink - style.paper
-    return [("scale", scaler)]
+    from digitlab.interop.sklearn import photo_scaler
+
+    gain, offset = preparation.gain_and_offset
+    scaler = StandardScaler().fit(np.zeros((1, preparation.style.size)))
+    scaler.mean_[:], scaler.scale_[:] = -offset / gain, 1 / gain
+    steps = [("standardise", photo_scaler())] if preparation.mean_photo else []
+    return [*steps, ("scale", scaler)]
 
 
 def _parts(model: Any) -> list[Any]:

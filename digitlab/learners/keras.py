@@ -20,7 +20,7 @@ from digitlab.training.results import Result
 
 # The settings of Config that are the builder's business.
 OF_LAYERS = {"backend", "compiled", "backprop", "conv", "kernel_size", "hidden", "activation"}
-OF_LAYERS |= {"bias", "init", "init_scale", "dropout"}
+OF_LAYERS |= {"padding", "bias", "init", "init_scale", "dropout"}
 OF_TRAINING = [name for name in Config.model_fields if name not in OF_LAYERS]
 
 

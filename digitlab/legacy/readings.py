@@ -4,18 +4,19 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from digitlab.data import files, loading
-from digitlab.data.corrections import Correction, transposed_if_asked
+from digitlab.data.corrections import transposed_if_asked
 from digitlab.data.dataset import MAX_VALIDATION, Dataset, Source, stratified_rows
-from digitlab.data.images import Options, Parts, checked_images
-from digitlab.data.labels import as_numbers
+from digitlab.data.images import Fitting, Options, Parts, checked_images
+from digitlab.data.labels import as_classes, as_numbers
 from digitlab.data.names import role_of
-from digitlab.data.pictures import grey_pages
+from digitlab.data.pictures import open_pages, resized
 from digitlab.data.readers import folders
 from digitlab.data.scale import pixel_range
 from digitlab.errors import DigitlabError
@@ -27,10 +28,35 @@ Labels = dict[Path, tuple[str, str]]  # each file's role and label
 def reload(stored: dict[str, Any], fingerprint: str) -> Dataset:
     """Today's readers, with the rules that were different then."""
     source = Source.from_json({name: x for name, x in stored.items() if name != "revision"})
-    if stored.get("revision", 1) == 2:
-        return loading.load(source)
-    found = (x for x in first_readings(source) if x.fingerprint == fingerprint)
-    return next(found, None) or loading.load(source)  # which shows what is wrong with the files
+    source = replace(source, grey=True, are_photos=False)
+    for readings in (
+        [second_readings] if stored.get("revision") == 2 else [first_readings, second_readings]
+    ):
+        for found in readings(source):
+            if found.fingerprint == fingerprint:
+                return found
+    return found
+
+
+def second_readings(source: Source) -> Iterator[Dataset]:
+    """Version 0.2 made pictures grey before it resized them, and split each class by row."""
+
+    def as_a_zip_had_them(cells: np.ndarray, place: Any) -> np.ndarray:
+        return as_classes(
+            np.strings.decode(np.strings.encode(cells.astype(str), "utf-8"), "cp437"), place
+        )
+
+    shape = source.image_shape
+    fitting = Fitting(partial(_grey, shape=shape), shape and 4 * max(shape))
+    for spelled in as_classes, as_a_zip_had_them:
+        options = replace(loading.options_for(source), fitting=[fitting], as_classes=spelled)
+        corrected, parts, has_test = loading.read_corrected(source, options)
+        parts = [replace(x, keys=None, pictures="") for x in parts]
+        yield loading.assemble(corrected, parts, has_test, options, is_stratified=True)
+
+
+def _grey(picture: Any, shape: tuple[int, int] | None) -> np.ndarray:
+    return resized(picture.convert("L"), shape or picture.size[::-1])
 
 
 def first_readings(source: Source) -> Iterator[Dataset]:
@@ -48,22 +74,24 @@ def first_readings(source: Source) -> Iterator[Dataset]:
 def _first_reading(source: Source, spell: Callable[[np.ndarray], np.ndarray]) -> Dataset:
     """It corrected nothing, ignored a column of parts, and split by row, even among copies."""
 
-    def as_classes(cells: np.ndarray, place: object) -> np.ndarray:
+    def spelled(cells: np.ndarray, place: object) -> np.ndarray:
         labels = as_numbers(spell(cells))
         return labels if labels.dtype.kind == "U" else labels.astype(np.int64)
 
     given = source.label_column, source.image_shape, source.transpose
-    options = Options(*given, as_is=True, as_classes=as_classes, narrowest=0)
-    parts, has_test = loading.labelled_parts(source, options, _first_parts)
+    options = Options(*given, as_is=True, grey=True, as_classes=spelled, narrowest=0)
+    source, parts, has_test = loading.read_corrected(
+        replace(source, corrections=()), options, _first_parts
+    )
+    parts = [replace(x, keys=None, pictures="") for x in parts]
     learnt = parts[:-1] if has_test else parts
     source = replace(
         source,
-        corrections=(Correction(),) * len(parts),
         pixel_range=pixel_range(np.concatenate([x.pixels for x in learnt])),
     )
     labels = np.unique(np.concatenate([np.asarray(x.labels) for x in learnt]), return_inverse=True)
     sealed = None if has_test else stratified_rows(labels[1], max(len(labels[1]) // 7, 1))
-    dataset = loading.assemble(source, parts, has_test, options, sealed)
+    dataset = loading.assemble(source, parts, has_test, options, sealed, is_stratified=True)
     count = max(min(len(dataset.train) // 6, MAX_VALIDATION), 1)
     return replace(dataset, held_out=stratified_rows(dataset.train.labels, count))
 
@@ -87,7 +115,10 @@ def _first_parts(data: str, options: Options) -> Parts:
 def _first_page(path: Path, options: Options) -> np.ndarray:
     if not folders.is_picture(path):
         return folders.read_bitmap(path)
-    return grey_pages(path, str(path), options.image_shape, depths=(1, 255, 65535))[0]
+    shape = options.image_shape
+    return _grey(
+        next(open_pages(path, str(path), shape and 4 * max(shape), (1, 255, 65535))), shape
+    )
 
 
 def _first_labels(paths: dict[Path, tuple[str, ...]], role: str) -> Labels:

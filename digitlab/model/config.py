@@ -49,6 +49,11 @@ def _class_weight(value: Any) -> Any:
     return list(_listed(value)) or None
 
 
+def _padding(value: Any) -> Any:
+    word = _word(str(value))
+    return {"true": "same", "false": "valid", "none": "valid", "0": "valid"}.get(word, word)
+
+
 def _listed_choice(value: str, info: pydantic.ValidationInfo) -> str:
     *others, last = map(repr, names := choices(info.field_name or ""))
     is_backend = info.field_name == "backend"
@@ -81,6 +86,10 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
         (), description="channels in each stage of convolution and 2x2 max-pooling: 16x32"
     )
     kernel_size: int = Field(5, gt=0, le=15, description="the side of each convolution's filters")
+    padding: Annotated[
+        Literal["auto", "same", "valid"] | Annotated[int, Field(ge=0, le=14)],
+        BeforeValidator(_padding),
+    ] = Field("auto", description="zeros around each convolution's input: same, valid or a width")
     hidden: Annotated[tuple[pydantic.PositiveInt, ...], Listed] = Field(
         (100,),
         description="nodes in each hidden layer: 200, 784x784 for two layers, or none",

@@ -8,6 +8,7 @@ from digitlab.model.config import Config
 from digitlab.model.losses import LOSSES
 from digitlab.model.scoring import Counts, balanced_accuracy, macro_f1
 
+MISTAKES_KEPT = 24
 TEMPERATURES = 0.2, 5.0  # the range of a calibration
 
 
@@ -46,6 +47,21 @@ class Metrics:
     def precision(self) -> np.ndarray:
         """Of the images read as each class, the share that were; NaN for a class never read."""
         return _share(self.confusion.diagonal(), self.confusion.sum(axis=0))
+
+    def mistakes(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
+        """What a report shows of these images, so that it can do without them."""
+        wrong = np.flatnonzero(self.predicted != self.labels)
+        ranks = np.argsort(np.argsort(-self.confidence, kind="stable"))[wrong]  # 0 is the surest
+        worst = wrong[np.argsort(ranks)[:MISTAKES_KEPT]]
+        return {
+            "confusion": self.confusion,
+            "wrong": wrong,
+            "wrong_ranks": ranks,
+            "worst_pixels": pixels[worst],
+            "worst_labels": self.labels[worst],
+            "worst_predicted": self.predicted[worst],
+            "worst_confidence": self.confidence[worst],
+        }
 
 
 def evaluate(outputs: np.ndarray, labels: np.ndarray, config: Config | None = None) -> Metrics:

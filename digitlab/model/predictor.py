@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from .activations import softmax  # relative, since a copy's package has another name
 from .preparation import ImageStyle, Preparation
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CHUNK = 256  # rows handled at once, which keeps memory flat and the work in the cache
 
 Classes = tuple[int, ...] | tuple[str, ...]
@@ -38,7 +38,7 @@ class Predictor(ABC):
         return self.preparation.style
 
     def predict(self, pixels: Any) -> np.ndarray:
-        """Each image's label, from raw pixels as (N, height * width) or (N, height, width)."""
+        """Each image's label, from raw pixels as rows or as (N, height, width[, 3])."""
         return np.array(self.classes)[self.scores(pixels).argmax(axis=1)]
 
     def scores(self, pixels: Any) -> np.ndarray:
@@ -68,13 +68,14 @@ def read_description(text: str | bytes) -> dict[str, Any]:
         about |= {"layers": [{"activation": name} for name in names], "temperature": 1.0}
         span = abs(about["style"]["ink"] - about["style"]["paper"])
         about["contrast"] = span if span in (1, 16, 255) else 0
-    scaling = (about[name] for name in ("input_range", "deskew", "contrast"))
-    return about | {"preparation": Preparation(ImageStyle(**about["style"]), *scaling)}
+    about["style"] = ImageStyle(**about["style"])
+    known = {x.name: about[x.name] for x in fields(Preparation) if x.name in about}
+    return about | {"preparation": Preparation(**known)}
 
 
 def chunks(rows: np.ndarray, size: int = CHUNK) -> list[np.ndarray]:
     return np.split(rows, range(size, len(rows), size))
 
 
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}
+def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(each) if isinstance(each, list) else each for name, each in values.items()}

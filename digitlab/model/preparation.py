@@ -2,12 +2,15 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 OTHER_SCALE = 8  # the usual scales, 0..1, 0..16 and 0..255, lie twice this factor apart
+PHOTO_LENGTH = 16  # of a standardised photo as a vector; an image of MNIST has about 9
+FLAT = 1e-8  # added to a variance, so that a blank photo stays blank
 
 
 @dataclass(frozen=True)
@@ -21,11 +24,12 @@ class ImageStyle:
     stroke: float  # the usual width of a stroke, in pixels
     centre: tuple[float, float]  # where the ink's centre of mass lies on average, from the middle
     wander: float  # the farthest that it lies from there
+    channels: int = 1  # 3 in colour; a pixel's lie side by side
 
     @property
     def full_shape(self) -> tuple[int, int, int]:
         """Height, width and channels."""
-        return *self.shape, 1
+        return *self.shape, self.channels
 
     @property
     def size(self) -> int:
@@ -35,6 +39,11 @@ class ImageStyle:
     def darkness(self, pixels: np.ndarray) -> np.ndarray:
         """Raw pixels on a scale from 0 (paper) to 1 (ink)."""
         return darkness(pixels, self.paper, self.ink)
+
+    def shown(self, pixels: np.ndarray) -> np.ndarray:
+        """One image for a figure: grey as its darkness, and colour as RGB from 0 to 1."""
+        image = self.darkness(pixels).clip(0, 1)
+        return image.reshape(self.full_shape if self.channels > 1 else self.shape)
 
     def raw(self, darkness: np.ndarray) -> np.ndarray:
         """The inverse of `darkness`."""
@@ -47,40 +56,98 @@ class Preparation:
     input_range: tuple[float, float] = (0.0, 1.0)
     deskew: bool = False
     contrast: float = 0  # of the training images, to tell pixels on another scale; 0 takes any
+    # Photos have no paper. Each is standardised, and then this mean of them all is taken away.
+    mean_photo: tuple[float, ...] = field(default=(), repr=False)
+    # Which pictures it takes whole, as it took those that it trained on: "all", "its size" or none.
+    takes_whole: str = ""
+    turn: str = ""  # how those were turned upright
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        images = self.style.darkness(rows)
+        if self.mean_photo:
+            images = self.photo_gain * (standardised(rows) - self.mean_row)
+        else:
+            images = self.style.darkness(rows)
         if self.deskew:
             images = straighten(images, self.style.shape)
         low, high = self.input_range
         return images if (low, high) == (0, 1) else low + (high - low) * images
 
+    @functools.cached_property
+    def mean_row(self) -> np.ndarray:
+        return np.array(self.mean_photo, np.float32)
+
     @property
-    def gain_and_offset(self) -> tuple[float, float]:
-        """The scaling as `gain * pixel + offset`."""
+    def photo_gain(self) -> float:
+        """Gives a photo of any size about the same length, so that the same rates suit it."""
+        return PHOTO_LENGTH / self.style.size**0.5
+
+    @property
+    def gain_and_offset(self) -> tuple[float, Any]:
+        """The scaling as `gain * pixel + offset`; for photos, of their standardised pixels."""
         low, high = self.input_range
+        if self.mean_photo:
+            gain = (high - low) * self.photo_gain
+            return gain, low - gain * self.mean_row
         gain = (high - low) / (self.style.ink - self.style.paper)
         return gain, low - gain * self.style.paper
 
     def checked_rows(self, pixels: Any) -> np.ndarray:
-        """Images as rows, if they have the shape and the scale of the training images."""
+        """Images as rows, if they have the shape, the scale and the ink of the training images."""
         images, style = np.asarray(pixels), self.style
-        height, width = style.shape
-        if images.shape[1:] not in ((height * width,), (height, width)):
+        shape, area = style.shape, math.prod(style.shape)
+        if images.shape[1:] not in (shape, (*shape, 1), (*shape, 3), (area,), (3 * area,)):
+            own = style.full_shape if style.channels > 1 else shape
             raise ValueError(
-                f"the model reads {height}x{width} images: give pixels of shape "
-                f"(N, {height * width}) or (N, {height}, {width}), not {images.shape}"
+                f"the model reads {shape[0]}x{shape[1]} images: give pixels of shape "
+                f"(N, {style.size}) or (N, {', '.join(map(str, own))}), not {images.shape}"
             )
-        rows = images.reshape(len(images), height * width)
+        rows = images.reshape(len(images), math.prod(images.shape[1:]))
         if images.dtype.kind not in "buif" or not np.isfinite(found := contrast_of(rows)):
             raise ValueError("pixels must be finite numbers, with none missing")
-        if found and self.contrast and not 1 / OTHER_SCALE < found / self.contrast < OTHER_SCALE:
-            low, high = sorted((style.paper, style.ink))
+        if rows.shape[1] != style.size:
+            rows = with_channels(
+                rows.reshape(len(rows), area, rows.shape[1] // area), style.channels
+            )
+            rows = rows.reshape(len(rows), style.size)
+        if found and self.contrast and not self.mean_photo:
+            self._check_ink(rows, found)
+        return rows
+
+    def _check_ink(self, rows: np.ndarray, contrast: float) -> None:
+        style = self.style
+        low, high = sorted((style.paper, style.ink))
+        if not 1 / OTHER_SCALE < contrast / self.contrast < OTHER_SCALE:
             raise ValueError(
                 f"the model reads pixels from {low:g} to {high:g}, and these run from "
                 f"{rows.min() + 0:g} to {rows.max() + 0:g}: scale them alike"
             )
-        return rows
+        some = style.darkness(rows[:: len(rows) // 100 + 1]).reshape(-1, *style.shape)
+        is_inked = (corners(some).min(axis=1) > 0.6) & (some.min(axis=(1, 2)) < 0.5)
+        if self.contrast > 0.9 * (high - low) and is_inked.mean() > 0.5:
+            own, other = ("light", "dark") if style.paper < style.ink else ("dark", "light")
+            raise ValueError(
+                f"the model reads {own} ink on {other}, and these have {other} ink on {own}: "
+                f"give {low + high:g} - pixels"
+            )
+
+
+def with_channels(images: np.ndarray, channels: int) -> np.ndarray:
+    """In grey or in colour. The last axis holds the channels."""
+    if images.shape[-1] == channels:
+        return images
+    return images.repeat(3, axis=-1) if channels == 3 else (images @ LUMINANCE)[..., None]
+
+
+def standardised(rows: np.ndarray) -> np.ndarray:
+    """Each row with a mean of 0 and a variance of 1, so that light and exposure don't count."""
+    centred = rows - rows.mean(axis=1, keepdims=True, dtype=np.float32)
+    centred = centred.astype(np.float32, copy=False)
+    variances = np.einsum("ij,ij->i", centred, centred)[:, None] / rows.shape[1]
+    return np.divide(centred, np.sqrt(variances + np.float32(FLAT)), out=centred)
+
+
+def corners(images: np.ndarray) -> np.ndarray:
+    return images[:, [0, 0, -1, -1], [0, -1, 0, -1]]
 
 
 def contrast_of(rows: np.ndarray) -> float:

@@ -7,6 +7,8 @@ import numpy as np
 
 from digitlab.errors import DigitlabError
 
+AT_CHANCE = "is at chance"
+
 
 class Counts(NamedTuple):
     """Images for each class, on the last axis. Leading axes hold many results at once."""
@@ -31,8 +33,18 @@ class Counts(NamedTuple):
         return int(np.sum((self.labelled > 0) & (self.correct == 0)))
 
     @property
+    def is_at_chance(self) -> bool:
+        """Whether Cohen's kappa is under 0.1, or under 0.5 and within two standard errors of 0."""
+        images = max(int(self.labelled.sum()), 1)
+        by_luck = float(self.labelled @ self.predicted) / images**2
+        gain, standard_error = accuracy(self) - by_luck, (by_luck * (1 - by_luck) / images) ** 0.5
+        return bool(gain < np.clip(2 * standard_error, 0.1 * (1 - by_luck), 0.5 * (1 - by_luck)))
+
+    @property
     def warning(self) -> str:
         """What a single figure would hide, or nothing."""
+        if self.is_at_chance and np.count_nonzero(self.predicted) > 1:
+            return AT_CHANCE
         if not self.ignored:
             return ""
         if np.count_nonzero(self.predicted) == 1:
@@ -90,3 +102,7 @@ def all_scores(counts: Counts) -> dict[str, float]:
 def typical(results: list[Counts]) -> Counts:
     """The median one, by the classes that it ignores."""
     return sorted(results, key=lambda counts: counts.ignored)[len(results) // 2]
+
+
+def says_chance(warning: str) -> bool:
+    return warning == AT_CHANCE or warning.startswith("always")

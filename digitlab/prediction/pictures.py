@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
+from digitlab.data.corrections import TURNS
+from digitlab.data.images import Images
+from digitlab.data.pictures import fitting_for
 from digitlab.data.scale import paper_and_ink
 from digitlab.model.predictor import Predictor
 from digitlab.model.preparation import ImageStyle, darkness, slants
@@ -24,8 +27,31 @@ class Found(NamedTuple):
     is_doubtful: bool = False  # whatever the network says
 
 
+def single_image(picture: Image.Image, network: Predictor) -> np.ndarray | None:
+    """A picture that is known to show one thing, which the model may yet have to learn."""
+    found = digits_in(picture, network, may_cut=False)
+    return found[0].pixels if len(found) == 1 else None
+
+
+def taken_whole(picture: Image.Image, network: Predictor) -> np.ndarray | None:
+    """The image that it would have become in training, if the model takes it so."""
+    preparation, style = network.preparation, network.style
+    turn = TURNS[preparation.turn]
+    _, height, width = turn(np.empty((1, *style.shape))).shape
+    is_its_size = preparation.takes_whole and picture.size == (width, height)
+    if not (is_its_size or preparation.takes_whole == "all"):
+        return None
+    fitting, small = fitting_for((height, width)), picture.copy()
+    small.thumbnail((fitting.longest or 0,) * 2, Image.Resampling.BOX)
+    images = Images("", np.array([fitting.image(small)]), None, "", pictures="resized")
+    return turn(images.with_channels(style.channels).pixels)[0]
+
+
 def digits_in(picture: Image.Image, network: Predictor, may_cut: bool = True) -> list[Found]:
     """The digits of a grey or RGB picture, in reading order. A blank picture has none."""
+    if (whole := taken_whole(picture, network)) is not None:
+        width, height = picture.info.get("full_size", picture.size)
+        return [Found(whole, (0, 0, width, height))]
     if (image := _as_it_is(picture, network.style)) is not None:
         box = Image.fromarray(image > 0.5).getbbox() or (0, 0, *picture.size)
         return [Found(network.style.raw(image), box)]

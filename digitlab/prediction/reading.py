@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from digitlab.data.images import Options
+from digitlab.data.images import Images, Options
+from digitlab.data.pictures import fitting_for
 from digitlab.data.readers.folders import is_sample
 from digitlab.errors import DigitlabError
 from digitlab.model.predictor import Predictor
 from digitlab.prediction.pictures import Box, Found, digits_in
 from digitlab.prediction.scoring import fast_scores
 from digitlab.prediction.sources import as_array, as_picture, pages_of
-from digitlab.prediction.tables import files_in, on_models_scale, read_rows
+from digitlab.prediction.tables import as_the_model_reads, files_in, read_rows
 from digitlab.tracking.loading import load_network
 from digitlab.training.pen import draw
 
@@ -82,11 +83,11 @@ def read_found(
     found: Sequence[Found], network: Predictor, name: str = "", page: int = 1, above: int = 0
 ) -> list[Reading]:
     """The readings of one page's digits, whose rows follow the `above` rows of earlier pages."""
+    truth = label_in_name(Path(name), network)
     if not found:
-        return [Reading(name, row=above + 1, page=page, problem=BLANK)]
+        return [Reading(name, row=above + 1, page=page, truth=truth, problem=BLANK)]
     records = list(_classified(np.array([x.pixels for x in found]), network))
     glue = " " * any(len(str(x)) > 1 for x in network.classes)  # words must not run together
-    truth = label_in_name(Path(name), network) if len(found) == 1 else None
     starts = np.cumsum(
         [x.position == 1 or x.separator.startswith(" ") or bool(glue) for x in found]
     )
@@ -104,11 +105,14 @@ def read_found(
 
 def advice_for(network: Predictor) -> str:
     """A pointer to the handwriting recipe, for a model of digits that needs it."""
-    return ADVICE if _reads_digits(network) and not rejects_non_digits(network) else ""
+    is_for_ink = _reads_digits(network) and not network.preparation.takes_whole
+    return ADVICE if is_for_ink and not rejects_non_digits(network) else ""
 
 
 def rejects_non_digits(network: Predictor) -> bool:
     """Whether it is a model of digits that does not take an X for one."""
+    if network.preparation.mean_photo:
+        return False
     y, x = np.tile(np.linspace(-1, 1, 50), 2), np.repeat([1, -1], 50)
     crosses = np.array([np.c_[y, width * x * y, 0 * y] for width in (0.7, 1, 1.3)], np.float32)
     scores = network.scores(network.style.raw(draw(crosses, network.style)))
@@ -121,6 +125,8 @@ def _reads_digits(network: Predictor) -> bool:
 
 def seen_by(network: Predictor, reading: Reading) -> np.ndarray:
     """The image that reached the first layer, straightened if need be; 0 is paper and 1 is ink."""
+    if network.preparation.mean_photo:
+        return network.style.shown(np.asarray(reading.pixels))
     inputs = network.preparation(np.asarray(reading.pixels).reshape(1, -1))
     return np.interp(inputs, network.preparation.input_range, (0, 1)).reshape(network.style.shape)
 
@@ -165,7 +171,8 @@ def _read_files(
         except (DigitlabError, OSError) as error:
             problem = str(error).replace(str(file), name)
             named = problem if file.name in problem else f"{name}: {problem}"
-            readings.append(Reading(name, problem=named))
+            truth = label_in_name(Path(name), network) if is_sample(file) else None
+            readings.append(Reading(name, truth=truth, problem=named))
     return readings
 
 
@@ -173,7 +180,9 @@ def _read_file(path: Path, name: str, network: Predictor, options: Options) -> l
     if not path.exists():
         raise DigitlabError(f"{path} does not exist")
     if is_sample(path):
-        return _read_pages(pages_of(path), name, network)
+        is_whole = network.preparation.takes_whole == "all"
+        longest = fitting_for(network.style.shape).longest if is_whole else None
+        return _read_pages(pages_of(path, longest), name, network)
     images = read_rows(path, network, options)
     return _read_table(images.pixels, images.labels, name, network)
 
@@ -186,9 +195,12 @@ def _read_object(source: Any, name: str, network: Predictor) -> list[Reading]:
         except OSError as error:  # Pillow decodes a file only now
             return [Reading(name, problem=f"{name} can't be read: {error}")]
     images = as_array(source, network.style.shape)
-    if images.shape[1:] != network.style.shape or np.shape(source) == network.style.shape:
+    shape, is_one = network.style.shape, np.shape(source) == images.shape[1:]
+    is_drawn = images.ndim == 4 and not network.preparation.takes_whole  # in colour, for ink
+    if images.shape[1:3] != shape or is_one or is_drawn:
         return _read_pages(map(as_picture, images), name, network)
-    return _read_table(on_models_scale(images, network), None, name, network)
+    rows = as_the_model_reads(Images(name, images, None, ""), network)
+    return _read_table(rows.pixels, None, name, network)
 
 
 def _read_pages(pages: Iterable[Image.Image], name: str, network: Predictor) -> list[Reading]:

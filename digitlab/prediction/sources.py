@@ -14,11 +14,11 @@ from digitlab.errors import DigitlabError
 from digitlab.model.preparation import darkness
 
 
-def pages_of(path: Path) -> Iterator[Image.Image]:
+def pages_of(path: Path, longest: int | None = None) -> Iterator[Image.Image]:
     if is_bitmap(path):
         yield Image.fromarray(255 * read_bitmap(path))
     else:
-        yield from open_pages(path, str(path))
+        yield from open_pages(path, str(path), longest)
 
 
 def as_picture(source: Image.Image | np.ndarray) -> Image.Image:
@@ -44,6 +44,10 @@ def as_array(source: Any, shape: tuple[int, int]) -> np.ndarray:
     array = array.astype(np.uint8) if array.dtype == bool else array
     if array.ndim > 2 and array.shape[-1] == 1:
         array = array[..., 0]
+    if array.size and (
+        array.shape[-3:] == (*shape, 3) or array.shape[array.ndim > 1 :] == (3 * np.prod(shape),)
+    ):
+        return array.reshape(-1, *shape, 3)
     if array.size and (
         array.shape[-2:] == shape or array.shape[array.ndim > 1 :] == (np.prod(shape),)
     ):

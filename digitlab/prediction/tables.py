@@ -1,6 +1,5 @@
 """Find the files to predict, and bring a data file's rows to the form that a network knows."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,7 +9,7 @@ import numpy as np
 
 from digitlab.data import files, readers
 from digitlab.data.corrections import SHIFTS, TURNS, transposed_if_asked
-from digitlab.data.images import DataWarning, Images, Options, size_of
+from digitlab.data.images import Images, Options, keys_of, size_of
 from digitlab.data.names import names_labels
 from digitlab.data.readers.folders import is_sample
 from digitlab.data.readers.text import is_narrow
@@ -35,7 +34,7 @@ def files_in(path: Path) -> Iterator[tuple[Path, str]]:
     An archive's files exist only until the iteration ends.
     """
     if files.is_archive(path):
-        with files.unpacked(path) as folder:
+        with files.unpacked(path, Options()) as folder:
             yield from ((x, str(path / x.relative_to(folder))) for x, _ in files_in(folder))
     elif not path.is_dir():
         yield path, str(path)
@@ -47,7 +46,7 @@ def files_in(path: Path) -> Iterator[tuple[Path, str]]:
         (options := Options()).leave_out(
             [x.name for x in inside if x not in found], f"from {path.name or path}"
         )
-        _warn(options)
+        options.warn()
         yield from ((x, str(x)) for x in inside if x in found)
 
 
@@ -56,7 +55,7 @@ def located(name: Path) -> Iterator[Path]:
     """The file that has one of `files_in`'s names, unpacked for the while if need be."""
     if archive := next(filter(files.is_archive, name.parents), None):
         inner = name.relative_to(archive)
-        with files.unpacked(archive, only=inner.as_posix()) as folder:
+        with files.unpacked(archive, Options(), only=inner.as_posix()) as folder:
             yield folder / inner
     else:
         yield name
@@ -68,13 +67,10 @@ def read_rows(path: Path, network: Predictor, options: Options) -> Images:
     parts = readers.read(path, options)
     images = transposed_if_asked(parts.pop("test" if "test" in parts else min(parts)), options)
     options.leave_out([f"the {x or 'main'} part" for x in parts], f"from {path.name}")
-    if images.shape != network.style.shape:
-        sizes = size_of(images.shape), size_of(network.style.shape)
-        raise DigitlabError(f"{path} has {sizes[0]} images, and the model reads {sizes[1]}")
-    pixels = on_models_scale(images.pixels, network)
+    pixels = (images := as_the_model_reads(images, network)).pixels
     if options.transpose is None:
         turned = {name: turn(_some(pixels)) for name, turn in TURNS.items()}
-        fitting = {name: x for name, x in turned.items() if x.shape[1:] == images.shape}
+        fitting = {name: x for name, x in turned.items() if x.shape[1:3] == images.shape}
         likely = {name: x for name, x in fitting.items() if not name or _is_varied(x, network)}
         if turn := _clear_winner({name: _sureness(x, network) for name, x in likely.items()}):
             pixels = TURNS[turn](pixels)
@@ -85,8 +81,24 @@ def read_rows(path: Path, network: Predictor, options: Options) -> Images:
         if shift := _clear_winner({name: x(_some(labels)) == read for name, x in SHIFTS.items()}):
             labels = SHIFTS[shift](labels)
             options.remarks.append(f"{path.name}: the labels are matched by {shift}")
-    _warn(options)
+    options.warn()
     return replace(images, pixels=pixels, labels=labels)
+
+
+def as_the_model_reads(images: Images, network: Predictor) -> Images:
+    """With the model's channels, and on its scale. Each image keeps its key."""
+    if images.shape != network.style.shape:
+        sizes = size_of(images.shape), size_of(network.style.shape)
+        raise DigitlabError(
+            f"{images.origin} has {sizes[0]} images, and the model reads {sizes[1]}"
+        )
+    images = images.with_channels(network.style.channels)
+    if images.pictures or network.preparation.mean_photo:  # a photo's scale does not count
+        return images
+    if (pixels := on_models_scale(images.pixels, network)) is images.pixels:
+        return images
+    keys = keys_of(images.pixels) if images.keys is None else images.keys
+    return replace(images, pixels=pixels, keys=keys)
 
 
 def on_models_scale(pixels: np.ndarray, network: Predictor) -> np.ndarray:
@@ -145,8 +157,3 @@ def _clear_winner(scores: dict[str, np.ndarray]) -> str:
     gain = scores[best].astype(float) - scores[""]
     is_clear = len(gain) >= 10 and gain.mean() > max(0.05, 3 * gain.std() / len(gain) ** 0.5)
     return best if is_clear else ""
-
-
-def _warn(options: Options) -> None:
-    for remark in dict.fromkeys(options.remarks):
-        warnings.warn(remark, DataWarning, stacklevel=4)

@@ -1,30 +1,21 @@
 """Which figures a study's report has."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
-
-from matplotlib.figure import Figure
 
 from digitlab.analysis.effects import effects
 from digitlab.analysis.ranking import Ranking
 from digitlab.analysis.records import Run
 from digitlab.errors import DigitlabError
-from digitlab.model.network import Network
-from digitlab.report import classes, comparisons, galleries, rows
+from digitlab.report import comparisons, rows
 from digitlab.report.canvas import styled
+from digitlab.report.evaluation import panels_of
+from digitlab.report.pages import Panel
 from digitlab.search.journal import importances
 from digitlab.tracking.models import load_model, network_of
 from digitlab.tracking.runs import StoredDetails
 from digitlab.tracking.workspace import Workspace
 
 FEWEST_FOR_IMPORTANCE, MOST_FOR_IMPORTANCE = 10, 200  # complete trials
-
-
-class Panel(NamedTuple):
-    name: str
-    section: str  # of page.html
-    figure: Figure
-    caption: str
 
 
 @styled()
@@ -102,49 +93,4 @@ def _of_winner(workspace: Workspace, run: Run) -> Iterator[Panel]:
         )
     except DigitlabError:  # a user has deleted the model
         return
-    if evaluation := StoredDetails(workspace).arrays(run):
-        yield Panel(
-            "confusion",
-            "pair",
-            classes.confusion_matrix(evaluation["confusion"], network.classes),
-            "Confusion matrix on the validation images. Mistakes are shaded.",
-        )
-        yield Panel(
-            "classes",
-            "pair",
-            classes.class_accuracy(evaluation["confusion"], network.classes),
-            "Its accuracy for each class, with Wilson's 95% interval.",
-        )
-        if (ranks := evaluation.get("wrong_ranks")) is not None:
-            yield Panel(
-                "coverage",
-                "winner",
-                classes.coverage(ranks, evaluation["confusion"].sum()),
-                "Accuracy against coverage: what is gained by leaving the least confident images "
-                "to a person.",
-            )
-        if len(evaluation["wrong"]):
-            yield Panel(
-                "mistakes",
-                "winner",
-                galleries.mistakes(network, evaluation),
-                "Its most confident mistakes.",
-            )
-    if not isinstance(network, Network):
-        return
-    if network.weights[0].ndim > 2:
-        yield Panel(
-            "filters",
-            "winner",
-            galleries.first_weights(network),
-            "The filters of its first convolution. Ink on red excites a channel, and ink on "
-            "blue calms it.",
-        )
-    else:
-        yield Panel(
-            "weights",
-            "winner",
-            galleries.first_weights(network),
-            "The weights of its strongest first-layer nodes. Ink on red excites a node, and "
-            "ink on blue calms it.",
-        )
+    yield from panels_of(network, StoredDetails(workspace).arrays(run), network.classes)

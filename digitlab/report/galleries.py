@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from digitlab.data.dataset import Dataset
 from digitlab.model.network import Network
 from digitlab.model.predictor import Predictor
+from digitlab.model.preparation import darkness
 from digitlab.report.canvas import new_figure, styled
 
 MOST_CLASSES = 40
@@ -41,27 +42,34 @@ def class_samples(dataset: Dataset) -> Figure:
     each = max(60 // count, 2)
     by_class = [np.flatnonzero(train.labels == label)[:each] for label in range(count)]
     rows = [found[i] for i in range(each) for found in by_class if i < len(found)]
-    images = [train.pixels[row].reshape(dataset.image_shape) for row in rows]
+    images = darkness(train.pixels[rows], *dataset.pixel_range).clip(0, 1)
     titles = [str(dataset.classes[train.labels[row]])[:12] for row in rows]
-    low, high = dataset.pixel_range
-    return gallery(images, titles, 10, cmap="gray", vmin=low, vmax=high)
+    return gallery(list(images.reshape(-1, *dataset.full_shape)), titles, 10, cmap="gray")
 
 
-def mistakes(network: Predictor, evaluation: dict[str, np.ndarray]) -> Figure:
-    images = network.style.darkness(evaluation["worst_pixels"]).reshape(-1, *network.style.shape)
+def mistakes(
+    network: Predictor, evaluation: dict[str, np.ndarray], classes: Sequence[object]
+) -> Figure:
+    images = [network.style.shown(row) for row in evaluation["worst_pixels"]]
     facts = (evaluation[f"worst_{name}"] for name in ("labels", "predicted", "confidence"))
-    names = [str(name)[:12] for name in network.classes]
+    names = [str(name)[:12] for name in classes]
     titles = [
         f"{names[label]} read as\n{names[read]} ({confidence:.0%})"
         for label, read, confidence in zip(*facts, strict=True)
     ]
-    return gallery(list(images), titles)
+    return gallery(images, titles, cmap=shades(network))
 
 
 def first_weights(network: Network, count: int = 36) -> Figure:
     """The nodes or filters with the largest weights, each on its own scale."""
     first = network.weights[0]
-    nodes, shape = first.reshape(-1, first.shape[-1]).T, first.shape[:-2] or network.style.shape
+    nodes = first.reshape(-1, first.shape[-1]).T
+    shape = first.shape[:-1] if first.ndim > 2 else network.style.full_shape
     strongest = nodes[np.argsort(-np.linalg.norm(nodes, axis=1))[:count]]
     images = [(node / np.abs(node).max()).reshape(shape) for node in strongest]
-    return gallery(images, [""] * len(images), 12, cmap="RdBu_r", vmin=-1)
+    return gallery([(x + 1) / 2 for x in images], [""] * len(images), 12, cmap="RdBu_r")
+
+
+def shades(network: Predictor) -> str:
+    """The colour map in which its grey images look right: ink is drawn dark."""
+    return "gray" if network.preparation.mean_photo else "gray_r"

@@ -4,6 +4,7 @@ import hashlib
 import io
 import re
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,11 @@ def export(
         files[f"{name}.md"] = "\n\n".join(map(_markdown, paragraphs)) + "\n"
         files[f"{name}.tex"] = "\n\n".join(map(_latex, paragraphs)) + "\n"
 
-    contents = {name: _as_bytes(name, content) for name, content in files.items()}
+    return write_files(folder, {name: _as_bytes(name, x) for name, x in files.items()})
+
+
+def write_files(folder: Path, contents: dict[str, bytes]) -> list[Path]:
+    """Only files that an earlier call wrote, and that nobody has edited, are replaced."""
     manifest = folder / MANIFEST
     ours = set(manifest.read_text("utf-8").splitlines()) if manifest.exists() else set()
     ours |= {_stamp(name, content) for name, content in contents.items()}
@@ -52,12 +57,14 @@ def export(
     for name, content in {MANIFEST: "\n".join(sorted(ours)).encode(), **contents}.items():
         with atomic_write(folder / name) as file:
             file.write(content)
-    return [folder / name for name in files]
+    return [folder / name for name in contents]
 
 
-def as_csv(records: list[dict[str, Any]]) -> str:
+def as_csv(records: list[dict[str, Any]], columns: Sequence[str] = ()) -> str:
     """Plain numbers, which a spreadsheet can compute with."""
-    write_csv(text := io.StringIO(), list(records[0]), (list(x.values()) for x in records))
+    write_csv(
+        text := io.StringIO(), list(columns or records[0]), (list(x.values()) for x in records)
+    )
     return text.getvalue()
 
 

@@ -1,15 +1,11 @@
 """A study's report: findings, tables and figures, on one page and as Python values."""
 
-import base64
-import html
 import tempfile
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 from matplotlib.figure import Figure
 
 from digitlab.analysis.cautions import cautions
@@ -27,7 +23,8 @@ from digitlab.errors import DigitlabError, first_line
 from digitlab.legacy import studies as legacy
 from digitlab.report import handout
 from digitlab.report.canvas import as_png
-from digitlab.report.figures import Panel, draw_figures
+from digitlab.report.figures import draw_figures
+from digitlab.report.pages import Panel, framed, render
 from digitlab.report.testing import TestResults, predict_test_images, stored_test_results
 from digitlab.search.journal import as_optuna_study
 from digitlab.tracking.running import note_stopped
@@ -40,7 +37,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 CLASSES_ABREAST = 10
-LINE_LENGTH = 95  # characters of a printed table
 RUN_COLUMNS: tuple[str, ...] = "ending", "validation_accuracy", "validation_loss", "train_accuracy"
 RUN_COLUMNS += "best_epoch", "parameters", "size", "train_seconds", "predict_ms"
 
@@ -124,9 +120,7 @@ class Report:
         return handout.export(Path(folder), self.figures, tables, self._records, texts)
 
     def _repr_html_(self) -> str:
-        """In a frame, so that the page's style leaves the notebook's alone."""
-        page = html.escape(self.path.read_text("utf-8"))
-        return f'<iframe srcdoc="{page}" sandbox style="width:100%;height:48rem;border:0"></iframe>'
+        return framed(self.path)
 
 
 def open_report(name: str | None = None, *, test: bool = False, data: Any = None) -> Report:
@@ -163,8 +157,8 @@ def write_report(
             warnings.append(f"{overlap:,} of the test images are also training images.")
     answer, panels = findings(ranking), draw_figures(workspace, ranking)
     report = Report(ranking, answer, warnings, Path(), panels, results)
-    files = {f"{name}.png": as_png(drawn) for name, drawn in report.figures.items()}
-    pictures = {name: base64.b64encode(files[f"{name}.png"]).decode() for name in report.figures}
+    pictures = {name: as_png(drawn) for name, drawn in report.figures.items()}
+    files = {f"{name}.png": content for name, content in pictures.items()}
     files[REPORT] = _render(report, pictures).encode()
     if not workspace.is_writable:  # it can still be read, and exported elsewhere
         (path := Path(tempfile.mkdtemp(prefix="digitlab-"), REPORT)).write_bytes(files[REPORT])
@@ -175,15 +169,13 @@ def write_report(
     return replace(report, path=publish(workspace, study, files, answer + warnings, best))
 
 
-def _render(report: Report, pictures: dict[str, str]) -> str:
-    ranking, sections = report.ranking, defaultdict(list)
+def _render(report: Report, pictures: dict[str, bytes]) -> str:
+    ranking = report.ranking
     label, tested = ranking.smallest.label, [x["setting"] for x in report._records.get("test", [])]
-    for panel in report.panels:
-        sections[panel.section].append(panel)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, ""), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    return templates.get_template("page.html").render(
+    return render(
+        "page.html",
+        report.panels,
+        pictures,
         report=report,
         study=report.ranking.study,
         design=report.ranking.outline,
@@ -193,18 +185,8 @@ def _render(report: Report, pictures: dict[str, str]) -> str:
         recommended_test_row=tested.index(label) if label in tested else None,
         recommended_title=title(ranking, ranking.smallest),
         recommended_figure=figure(ranking, ranking.smallest),
-        is_crowded=_is_crowded,
         test_tables=_in_parts(report),
-        sections=sections,
-        pictures=pictures,
     )
-
-
-def _is_crowded(table: Table) -> bool:
-    """Whether it is too wide for paper even with a word to a line."""
-    header, rows = table
-    words = (" ".join(column).split() for column in zip(header, *rows, strict=True))
-    return sum(max(map(len, column), default=0) + 1 for column in words) > LINE_LENGTH
 
 
 def _in_parts(report: Report) -> list[Table]:

@@ -184,11 +184,10 @@ class Design:
             searched = {*group.space, *(() if group.family else self.vary)}
             if {"seed", "hold_out"} & searched or group.setting.text("hold_out") == "False":
                 raise DigitlabError("a study sets seed and hold_out itself: leave them out")
-            if searched & {"kernel_size", "conv"} == {"kernel_size"} and (
-                group.setting.values.get("conv") == "none"
-            ):
+            is_dense = group.setting.values.get("conv") == "none" and "conv" not in searched
+            if is_dense and (idle := searched & {"kernel_size", "padding"}):
                 raise DigitlabError(
-                    "kernel_size changes nothing without convolutions: set conv too"
+                    f"{min(idle)} changes nothing without convolutions: set conv too"
                 )
         return [learner for group in groups for learner in group.extremes]
 

@@ -88,7 +88,7 @@ def resolve(base: Learner, name: str, values: Any, dataset: Dataset) -> list[tup
 
 
 def _apply(base: Learner, rule: Any, name: str, dataset: Dataset) -> tuple[Any, str]:
-    inputs, outputs = math.prod(dataset.image_shape), len(dataset.classes)
+    inputs, outputs = math.prod(dataset.full_shape), len(dataset.classes)
     title = getattr(rule, "__name__", type(rule).__name__)
     try:
         value = rule(inputs, outputs)

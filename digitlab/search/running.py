@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from importlib import import_module
@@ -13,7 +13,7 @@ from digitlab.analysis.records import StoredStudy
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, first_line
 from digitlab.learners import declare
-from digitlab.learners.behaviour import examination, sample_of
+from digitlab.learners.behaviour import Behaviour, examination, sample_of
 from digitlab.legacy.behaviour import retrains_alike
 from digitlab.search.design import Design
 from digitlab.search.identity import identity
@@ -55,6 +55,7 @@ def run_study(
         with interrupt_deferred():  # libraries turn an interrupted import into other errors
             from digitlab.search.coordinator import Coordinator
             from digitlab.search.journal import open_storage
+            from digitlab.tracking.resuming import as_split_before
             from digitlab.tracking.running import open_study
             from digitlab.tracking.runs import StoredDetails, find_runs
             from digitlab.tracking.studies import find_study
@@ -64,16 +65,13 @@ def run_study(
             open_storage(storage).engine.dispose()
         if isinstance(scheduler, str):
             scheduler = stack.enter_context(_cluster().connect(scheduler))
-        try:
-            behaviour = probing.result()
-        except DigitlabError as error:
-            raise error from None
-        except Exception as error:
-            cause = "its worker died" if isinstance(error, BrokenExecutor) else first_line(error)
-            raise DigitlabError(f"a first small training failed: {cause}") from error
+        behaviour = _result(probing)
         if not scheduler:
             local.warm_up(behaviour.holds_here, sample)
         workspace = Workspace(near)
+        if (earlier := as_split_before(workspace, design.name, dataset)) is not dataset:
+            dataset = earlier
+            behaviour = _result(local.call(examination(learners), sample_of(dataset)))
 
         def computes_alike(stored: StoredStudy) -> bool:
             if stored.behaviour is not None:
@@ -100,6 +98,16 @@ def run_study(
 
             Coordinator(design, dataset, study, behaviour, storage).run(make_workers, timeout)
         yield workspace, find_study(workspace, study.name)
+
+
+def _result(probing: Future) -> Behaviour:
+    try:
+        return probing.result()
+    except DigitlabError as error:
+        raise error from None
+    except Exception as error:
+        cause = "its worker died" if isinstance(error, BrokenExecutor) else first_line(error)
+        raise DigitlabError(f"a first small training failed: {cause}") from error
 
 
 def _cluster() -> Any:

@@ -15,6 +15,7 @@ import numpy as np
 from digitlab.analysis.records import Role, Run, StoredModel
 from digitlab.backends.own import SOURCES
 from digitlab.data.dataset import Dataset
+from digitlab.data.loading import BUNDLED
 from digitlab.errors import without_passwords
 from digitlab.model.config import Config
 from digitlab.model.foreign import DESCRIPTION, Packed
@@ -22,14 +23,13 @@ from digitlab.model.metrics import Metrics
 from digitlab.model.predictor import Predictor
 from digitlab.model.scoring import METRICS, all_scores
 from digitlab.model.setting import MODEL, Setting
-from digitlab.tracking.origin import SPLIT, read_origin, split_of
+from digitlab.tracking.origin import SPLIT, keys_seen, read_origin, split_of
 from digitlab.training.results import Failure, Result
 
 EVALUATION, TEST, START = "evaluation.npz", "test.npz", "start.npz"
-FINE_TUNED, REFIT_OF, STANDS_FOR = "fine_tuned", "refit_of", "stands_for"
+FINE_TUNED, STARTED_FROM, REFIT_OF = "fine_tuned", "started_from", "refit_of"
 LEARNER = "learner"  # of a model that is not our network: what its params leave out, as JSON
 CROSS_FITTED = "cross_fitted_"  # and then a metric's name
-MISTAKES_KEPT = 24
 FIGURES = "train_accuracy", "validation_accuracy", "validation_loss", "trial_score"
 
 Arrays = dict[str, Any]
@@ -65,6 +65,9 @@ class Entry:
         if MODEL in tags:
             params[MODEL] = tags[MODEL]
         entry.arrays[SPLIT] = split_of(dataset)
+        # Users' files change, so a model that may be kept notes what it has seen of them.
+        if tags.get("phase") != "tune" and not (dataset.source and dataset.source.data in BUNDLED):
+            entry.arrays[SPLIT] |= keys_seen(dataset, config)
         if isinstance(config, Config) and config.backend in SOURCES:
             file = Path(config.backend.rpartition("@")[0]).name
             entry.files[f"code/{file}"] = SOURCES[config.backend].encode()
@@ -123,7 +126,6 @@ def read_run(
     figures: dict[str, Any] = {name: metrics.get(name) for name in FIGURES}
     try:
         facts = _read_model(params, tags), read_origin(tags), _read_role(tags), tags["ending"]
-        stands_for = dict(json.loads(tags.get(STANDS_FOR, "{}")))
     except (ValueError, KeyError, TypeError):
         return None
     return Run(
@@ -142,7 +144,7 @@ def read_run(
         cross_fitted=_scores(metrics, CROSS_FITTED),
         test_scores=_scores(metrics, "test_"),
         refit_of=tags.get(REFIT_OF),
-        stands_for=stands_for,
+        started_from=tags.get(STARTED_FROM),
         size=int(metrics.get("size_bytes", 4 * metrics.get("parameters", 0))),
         predict_ms=metrics.get("predict_ms"),
         is_seedless="seedless" in tags,
@@ -217,17 +219,5 @@ def _evaluation(result: Result, dataset: Dataset) -> Arrays:
     metrics = result.metrics
     scored = metrics.predicted if result.cross_fitted is None else result.cross_fitted
     small = np.min_scalar_type(len(metrics.confusion))
-    wrong = np.flatnonzero(metrics.predicted != metrics.labels)
-    ranks = np.argsort(np.argsort(-metrics.confidence, kind="stable"))[wrong]  # 0 is the surest
-    worst = wrong[np.argsort(ranks)[:MISTAKES_KEPT]]
-    return {
-        "labels": metrics.labels.astype(small),
-        "predicted": scored.astype(small),
-        "confusion": metrics.confusion,
-        "wrong": wrong,
-        "wrong_ranks": ranks,
-        "worst_pixels": dataset.validation.pixels[worst],
-        "worst_labels": metrics.labels[worst],
-        "worst_predicted": metrics.predicted[worst],
-        "worst_confidence": metrics.confidence[worst],
-    }
+    answers = {"labels": metrics.labels.astype(small), "predicted": scored.astype(small)}
+    return answers | metrics.mistakes(dataset.validation.pixels)

@@ -4,6 +4,7 @@ import io
 import os
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,7 @@ NO_CHAMPION = (
 @dataclass(frozen=True)
 class Choice:
     uri: str
-    remark: str  # names the model, and the other champions
+    remark: str  # names the model
 
 
 def load_network(model: Predictor | str | Path | None = None) -> Any:
@@ -50,7 +51,7 @@ def load_network(model: Predictor | str | Path | None = None) -> Any:
 
 
 def choose_model(model: str | Path | None = None) -> Choice:
-    """The given model, or else a champion: the latest that learnt MNIST, or the latest of all."""
+    """The given model, or else the champion. Of several for different data, none is guessed."""
     if model:
         return Choice(str(model), f"Using {model}.")
     found = [(x.name, x.number) for x in _local_versions() if x.alias == "champion"]
@@ -62,12 +63,11 @@ def choose_model(model: str | Path | None = None) -> Choice:
         found = [(x.name, x.number) for x in champions(workspace)] if workspace else []
     if not found:
         raise DigitlabError(NO_CHAMPION)
-    (name, number), *others = found
-    remark = f"Using models:/{name}@champion (version {number})."
-    if others:
-        uris = ", ".join(f"models:/{other}@champion" for other, _ in others)
-        remark += f" Other champions, for --model: {uris}."
-    return Choice(f"models:/{name}/{number}", remark)
+    if found[1:]:
+        choices = " or ".join(f"--model models:/{name}@champion" for name, _ in found)
+        raise DigitlabError(f"there are champions for different data: which one? Give {choices}")
+    [(name, number)] = found
+    return Choice(f"models:/{name}/{number}", f"Using models:/{name}@champion (version {number}).")
 
 
 def run_of(model: str | Path) -> "Run":
@@ -75,6 +75,13 @@ def run_of(model: str | Path) -> "Run":
     from digitlab.tracking.models import open_for, source_run
 
     return source_run(open_for(str(model)), str(model))
+
+
+def known_run(model: Any) -> "Run | None":
+    """None for a model in memory or a bare file, which does not say what trained it."""
+    with suppress(DigitlabError):
+        return run_of(model) if isinstance(model, str | Path) else None
+    return None
 
 
 def read_network(content: bytes | None, name: str) -> Network:

@@ -65,6 +65,12 @@ def split_of(dataset: Dataset) -> dict[str, Any]:
     return masks
 
 
+def keys_seen(dataset: Dataset, model: Any) -> dict[str, np.ndarray]:
+    """Of the images that a Config or another model learns from, and that it is validated on."""
+    rows = dataset.limited(model.setting.value("train_size")).training_rows(model.hold_out)
+    return {"learnt": dataset.train.keys[rows], "validated": dataset.validation.keys}
+
+
 def reload_data(workspace: Workspace, run: Run, moved: Dataset | None = None) -> Dataset:
     """The dataset of a stored run, from where it was or as `moved`. Changed data is refused."""
     origin, source = run.origin, dict(run.origin.source)
@@ -75,13 +81,15 @@ def reload_data(workspace: Workspace, run: Run, moved: Dataset | None = None) ->
     if moved and moved.source:
         # The same files may be read otherwise today. The run keeps the reading that it had.
         is_same = moved.fingerprint == origin.fingerprint and "corrections" in source
+        is_same &= moved.are_photos == source.get("are_photos")
         source |= {"data": moved.source.data, "test_data": moved.source.test_data}
         moved = moved if is_same else None
     if not (moved or "data" in source):
         raise DigitlabError("the run has lost its tag data_source: give its data with --data")
     rows = {}
     if content := artifacts.read(workspace, run.location, SPLIT):
-        rows = {name: np.flatnonzero(x) for name, x in np.load(io.BytesIO(content)).items()}
+        stored = np.load(io.BytesIO(content))
+        rows = {name: np.flatnonzero(stored[name]) for name in {"held_out", "sealed"} & {*stored}}
     try:
         if moved:
             dataset = moved
@@ -96,6 +104,8 @@ def reload_data(workspace: Workspace, run: Run, moved: Dataset | None = None) ->
             f"the data has changed: its fingerprint is {dataset.fingerprint} and the run's was "
             f"{origin.fingerprint}. Give the original with --data."
         )
+    if "corrections" not in source:
+        dataset = replace(dataset, is_stratified=True, are_photos=False)
     dataset = replace(dataset, held_out=rows.get("held_out", dataset.held_out))
     return replace(dataset, name=origin.data, training_limit=limit, fold=fold and tuple(fold))
 
@@ -106,7 +116,8 @@ def _keep(workspace: Workspace, dataset: Dataset) -> Source:
     with workspace.lock("data"):
         if not path.exists():
             export(dataset, path)
-    return Source(str(path), as_is=True, corrections=(), pixel_range=dataset.pixel_range)
+    found: dict[str, Any] = {"pixel_range": dataset.pixel_range, "are_photos": dataset.are_photos}
+    return Source(str(path), as_is=True, corrections=(), **found)
 
 
 @functools.cache

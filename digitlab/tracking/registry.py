@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
-from digitlab.analysis.records import Run
+from digitlab.analysis.records import Origin, Run
 from digitlab.errors import DigitlabError
 from digitlab.tracking.remote import is_missing, translate_store_errors
 from digitlab.tracking.runs import get_run
@@ -17,7 +17,7 @@ from digitlab.tracking.workspace import Workspace, all_pages
 CHAMPION = "champion"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Version:
     name: str
     number: int
@@ -44,14 +44,14 @@ def list_versions(workspace: Workspace) -> list[Version]:
     return [_read(workspace, x, models[x.name]) for x in found if x.name in models]
 
 
-def champions(workspace: Workspace) -> list[Version]:
-    """Those that learnt MNIST, and then the others; each the latest first."""
-
-    def data(version: Version) -> str:
-        return run.origin.data if (run := run_behind(workspace, version)) else version.name
-
-    found = [version for version in list_versions(workspace) if version.is_champion]
-    return sorted(found, key=lambda x: data(x) != "mnist") if found[1:] else found
+def champions(workspace: Workspace) -> dict[Version, Origin | None]:
+    """The latest champion for each dataset, with where that came from."""
+    found: dict[object, tuple[Version, Origin | None]] = {}
+    for version in list_versions(workspace):
+        if version.is_champion:
+            origin = run.origin if (run := run_behind(workspace, version)) else None
+            found.setdefault(origin.fingerprint if origin else version.name, (version, origin))
+    return dict(found.values())
 
 
 @translate_store_errors()

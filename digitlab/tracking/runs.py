@@ -69,6 +69,15 @@ def find_runs(workspace: Workspace, experiment_id: str, deleted_too: bool = Fals
 
 
 @translate_store_errors()
+def first_runs(workspace: Workspace, experiment_id: str) -> list[Run]:
+    """One run that trained to its end, if there is any."""
+    found = workspace.client.search_runs(
+        [experiment_id], "tags.ending = 'completed'", max_results=1
+    )
+    return list(filter(None, map(_read, found)))
+
+
+@translate_store_errors()
 def get_run(workspace: Workspace, run_id: str) -> Run:
     try:
         run = workspace.client.get_run(run_id)

@@ -16,7 +16,7 @@ class DigitReader:
         self.network = network
 
     def predict(self, pixels: Any, params: dict[str, Any] | None = None) -> Any:
-        """Labels, or with the parameter `scores` a dictionary of labels, scores and classes."""
+        """Labels, or with the parameter `scores` a dictionary that has the outputs too."""
         try:
             scores = self.network.scores(pixels)
         except ValueError as error:  # the scoring server passes on only its own kind of error
@@ -24,7 +24,8 @@ class DigitReader:
         classes = np.array(self.network.classes)
         labels = classes[scores.argmax(axis=1)]
         if params and params.get("scores"):
-            return {"labels": labels, "scores": scores, "classes": classes}
+            found = {"scores": scores, "probabilities": self.network.probabilities(scores)}
+            return {"labels": labels, **found, "classes": classes}
         return labels
 
 

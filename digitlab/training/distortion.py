@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numpy import float32, int32, ndarray, uint32
+from numpy import float32, int32, ndarray, uint32, uint64
 from numpy.lib.stride_tricks import as_strided
 
 from digitlab.backends.kernels.compiler import inlined, kernel
@@ -17,7 +17,7 @@ from digitlab.backends.kernels.lanes import (
     zeros,
 )
 from digitlab.backends.kernels.products import ROWS, SHORT
-from digitlab.backends.kernels.rows import ONE
+from digitlab.backends.kernels.rows import ONE, ZERO
 from digitlab.backends.kernels.state import aligned
 
 # Standard deviations at strength 1. Lengths are shares of the image's side.
@@ -67,12 +67,19 @@ class Warper:
     def warp(
         self, inputs: ndarray, pixels: ndarray, rows: ndarray, scale: ndarray, slants: ndarray
     ) -> None:
-        # One draw, an image after another, so that the size of a backend's blocks changes nothing.
-        size = len(inputs), 6 + 2 * KNOTS**2
-        draws = (
+        draws = self._draws(len(inputs))
+        _warp(inputs, pixels, rows, scale, slants, draws, self.strengths, *self.sides, *self.room)
+
+    def warp_photos(self, inputs: ndarray, pixels: ndarray, rows: ndarray) -> None:
+        draws = self._draws(len(inputs))
+        _warp_photos(inputs, pixels, rows, draws, self.strengths, *self.sides, *self.room[:4])
+
+    def _draws(self, images: int) -> ndarray:
+        """An image after another, so that the size of a backend's blocks changes nothing."""
+        size = images, 6 + 2 * KNOTS**2
+        return (
             self.random.standard_normal(size, float32) if self.random else np.zeros(size, float32)
         )
-        _warp(inputs, pixels, rows, scale, slants, draws, self.strengths, *self.sides, *self.room)
 
 
 def _basis(length: int) -> ndarray:
@@ -122,17 +129,9 @@ def _warp(
         for i in range(len(old)):
             image[i] = float32(old[i]) - paper
 
-        maps = _affine_maps(draws[sample], strengths[0], slants[rows[sample]], height, width)
-        for axis in range(2):
-            side, pulls = width if axis else height, draws[sample, 6 + axis * KNOTS**2 :]
-            for y in range(KNOTS):
-                for x in range(KNOTS):
-                    field[y, x] = pulls[y * KNOTS + x] * float32(strengths[1] * BEND * side)
-            field[KNOTS + 1, KNOTS], field[KNOTS, KNOTS + 1], shift = maps[axis]
-            field[KNOTS, KNOTS] = shift + (side + 1) / 2
-            _multiply(blended[:, :], field, across)
-            _multiply(place_rows[axis], downward, blended)
-
+        slant = slants[rows[sample], 0], slants[rows[sample], 1], slants[rows[sample], 2]
+        room = downward, across, field, blended, place_rows
+        _find_places(draws[sample], strengths, slant, width, room)
         ys, xs, upper, lower = places[0], places[1], neighbours[0], neighbours[1]
         for i in range(len(new)):
             row = min(max(ys[i], float32(0)), float32(height + 1))
@@ -154,6 +153,58 @@ def _warp(
             new[i] = (above + (below - above) * ys[i]) * gain + low
 
 
+@kernel
+def _warp_photos(
+    inputs: ndarray,
+    pixels: ndarray,
+    rows: ndarray,
+    draws: ndarray,
+    strengths: ndarray,
+    downward: ndarray,
+    across: ndarray,
+    field: ndarray,
+    blended: ndarray,
+    places: ndarray,
+    place_rows: ndarray,
+) -> None:
+    """Like `_warp`, but for any channels, unscaled, and with the edge going on beyond a photo."""
+    height, width = len(downward), place_rows.strides[1] // 4
+    channels = pixels.shape[1] // (height * width)
+    for sample in range(len(inputs)):
+        room = downward, across, field, blended, place_rows
+        _find_places(draws[sample], strengths, (ZERO, ZERO, ZERO), width, room)
+        new, old = inputs[sample], pixels[rows[sample]]
+        for i in range(height * width):
+            y = min(max(places[0, i] - ONE, ZERO), float32(height - 1))
+            x = min(max(places[1, i] - ONE, ZERO), float32(width - 1))
+            top, left = uint32(y), uint32(x)
+            lower, right = uint32(top + 1 < height) * width, uint32(left + 1 < width)
+            y, x = y - float32(top), x - float32(left)
+            for channel in range(channels):
+                at = (top * width + left) * channels + channel
+                a, b = float32(old[uint64(at)]), float32(old[uint64(at + right * channels)])
+                at += lower * channels
+                c, d = float32(old[uint64(at)]), float32(old[uint64(at + right * channels)])
+                above, below = a + (b - a) * x, c + (d - c) * x
+                new[i * channels + channel] = above + (below - above) * y
+
+
+@inlined
+def _find_places(draws: ndarray, strengths: ndarray, slant: tuple, width: int, room: tuple) -> None:
+    """Fill in where each new pixel is read from, with the image's first row and column at 1."""
+    downward, across, field, blended, place_rows = room
+    maps = _affine_maps(draws, strengths[0], slant, len(downward), width)
+    for axis in range(2):
+        side, pulls = width if axis else len(downward), draws[6 + axis * KNOTS**2 :]
+        for y in range(KNOTS):
+            for x in range(KNOTS):
+                field[y, x] = pulls[y * KNOTS + x] * float32(strengths[1] * BEND * side)
+        field[KNOTS + 1, KNOTS], field[KNOTS, KNOTS + 1], shift = maps[axis]
+        field[KNOTS, KNOTS] = shift + (side + 1) / 2
+        _multiply(blended[:, :], field, across)
+        _multiply(place_rows[axis], downward, blended)
+
+
 @inlined
 def _fetch_ahead(pixels: ndarray, rows: ndarray, sample: int) -> None:
     later = rows[min(sample + AHEAD, len(rows) - 1)]
@@ -163,13 +214,13 @@ def _fetch_ahead(pixels: ndarray, rows: ndarray, sample: int) -> None:
 
 
 @inlined
-def _affine_maps(draws: ndarray, strength: float, slant: ndarray, height: int, width: int) -> tuple:
+def _affine_maps(draws: ndarray, strength: float, slant: tuple, height: int, width: int) -> tuple:
     """For the old y and the old x: how it follows the new y and x, and its shift."""
     turn, shear = TURN * strength * draws[0], SHEAR * strength * draws[1]
     tall, wide = math.exp(STRETCH * strength * draws[2]), math.exp(STRETCH * strength * draws[3])
     y = tall * math.cos(turn), -wide * math.sin(turn), SHIFT * height * strength * draws[4]
     x = tall * math.sin(turn) + shear, wide * math.cos(turn), SHIFT * width * strength * draws[5]
-    centre_y, centre_x, lean = slant[0], slant[1], slant[2]
+    centre_y, centre_x, lean = slant
     return (y[0], y[1], y[2] + centre_y), (
         x[0] + lean * y[0],
         x[1] + lean * y[1],

@@ -1,18 +1,22 @@
 """Deliver inputs a block at a time, so that a dataset is never copied as floats."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from digitlab.backends import Backend
 from digitlab.backends.kernels.compiler import kernel
+from digitlab.backends.kernels.scalars import tally
 from digitlab.data.dataset import Split
 from digitlab.model.config import Config
 from digitlab.model.losses import LOSSES, NO_CLASS
 from digitlab.model.predictor import CHUNK, Predictor, chunks
-from digitlab.model.preparation import Preparation, slants
+from digitlab.model.preparation import FLAT, Preparation, slants
 from digitlab.training.distortion import Warper, rescale
+
+UNSCALED = np.array([0, 1, 0], np.float32)
 
 
 class Inputs:
@@ -21,8 +25,9 @@ class Inputs:
     def __init__(
         self, images: Split, preparation: Preparation, size: int, warper: Warper | None = None
     ) -> None:
-        style, (gain, _) = preparation.style, preparation.gain_and_offset
+        style, (gain, offset) = preparation.style, preparation.gain_and_offset
         self.scale = np.array([style.paper, gain, preparation.input_range[0]], np.float32)
+        self.offsets = offset if preparation.mean_photo else None
         self.pixels = np.ascontiguousarray(images.pixels).view()
         self.pixels.flags.writeable = False  # as a worker's shared copy is, so one kernel serves
         self.block = np.empty((size, images.pixels.shape[1]), np.float32)
@@ -40,7 +45,13 @@ class Inputs:
 
     def fill(self, inputs: np.ndarray, rows: np.ndarray) -> None:
         """Fill `inputs` from the first of these rows, and start to fetch the next."""
-        if self.warper:
+        if self.offsets is not None:
+            if self.warper:
+                self.warper.warp_photos(inputs, self.pixels, rows)
+            else:
+                rescale(inputs, self.pixels, rows, UNSCALED)
+            _standardise(inputs, self.scale[1], self.offsets)
+        elif self.warper:
             self.warper.warp(inputs, self.pixels, rows, self.scale, self.slants)
         else:
             rescale(inputs, self.pixels, rows, self.scale)
@@ -66,7 +77,7 @@ class Feed:
         self.warper = self.handwriting = None
         if config.affine or config.elastic:
             self.warper = Warper(network.style.shape, config.affine, config.elastic, warp_random)
-        if config.styles or config.non_digits:
+        if (config.styles or config.non_digits) and not self.preparation.mean_photo:
             from digitlab.training.handwriting import Handwriting
 
             given = images[rows], network.classes, network.style, config, style_random
@@ -145,6 +156,20 @@ def resampled(rows: np.ndarray, weights: np.ndarray, random: np.random.Generator
     repeats = np.empty(len(rows), np.int64)
     repeats[by_weight] = np.diff(ends.astype(np.int64), prepend=0)
     return np.repeat(rows, repeats)
+
+
+@kernel
+def _standardise(inputs: np.ndarray, gain: np.float32, offsets: np.ndarray) -> None:
+    for image in range(len(inputs)):
+        row, total, squares = inputs[image], np.float32(0), np.float32(0)
+        for i in range(len(row)):
+            total = tally(total, row[i])
+        mean = total / np.float32(len(row))
+        for i in range(len(row)):
+            squares = tally(squares, (row[i] - mean) * (row[i] - mean))
+        factor = gain / np.float32(math.sqrt(squares / len(row) + FLAT))
+        for i in range(len(row)):
+            row[i] = (row[i] - mean) * factor + offsets[i]
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +19,12 @@ Shape = tuple[int, ...]
 def conv_maps(config: Config, image: Shape) -> tuple[list[Shape], int]:
     """The (height, width, channels) of the image and of each stage's output, and the padding.
 
-    Only images that are too small to go without are padded.
+    Unless it is set, only images that are too small to go without are padded.
     """
-    for padding in 0, config.kernel_size // 2:
-        maps = [(*image, 1)]
+    same = config.kernel_size // 2
+    widths: dict[Any, list[int]] = {"auto": [0, same], "same": [same], "valid": [0]}
+    for padding in widths.get(config.padding) or [int(config.padding)]:
+        maps = [image]
         for channels in config.conv:
             sides = (pooled_side(side, config.kernel_size, padding) for side in maps[-1][:2])
             maps.append((*sides, channels))
@@ -34,7 +37,7 @@ def conv_maps(config: Config, image: Shape) -> tuple[list[Shape], int]:
 
 
 def weight_shapes(config: Config, dataset: Dataset) -> list[Shape]:
-    maps, size = conv_maps(config, dataset.image_shape)[0], config.kernel_size
+    maps, size = conv_maps(config, dataset.full_shape)[0], config.kernel_size
     filters = [(size, size, before[2], after[2]) for before, after in pairwise(maps)]
     return [*filters, *pairwise((math.prod(maps[-1]), *config.hidden, len(dataset.classes)))]
 
@@ -44,7 +47,7 @@ def parameter_count(config: Config, dataset: Dataset) -> int:
 
 
 def initial_network(config: Config, dataset: Dataset, random: np.random.Generator) -> Network:
-    shapes, padding = weight_shapes(config, dataset), conv_maps(config, dataset.image_shape)[1]
+    shapes, padding = weight_shapes(config, dataset), conv_maps(config, dataset.full_shape)[1]
     names = [config.activation] * (len(shapes) - 1) + [config.output]
     layers: list[Layer] = []
     for shape, name in zip(shapes, names, strict=True):

@@ -19,6 +19,7 @@ from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
 from digitlab.model.metrics import evaluate, fit_temperature
 from digitlab.model.network import Network
+from digitlab.model.predictor import Predictor
 from digitlab.model.scoring import metric_name
 from digitlab.training import divergence
 from digitlab.training.initial import initial_network, parameter_count
@@ -80,17 +81,10 @@ def train_with(
             f"class_weight can't be {trainer.config.as_text()['class_weight']}: give balanced, "
             f"or a weight for each of the {len(dataset.classes)} classes"
         )
-    dataset = _limited(trainer.config, dataset)
+    dataset = dataset.limited(trainer.config.train_size)
     # One thread gives the same weights in a study's worker, a notebook and a rerun.
     with _thread_pools(len(sys.modules)).limit(limits=1), np.errstate(all="ignore"):
         return _train(trainer, dataset, test, on_epoch, metric_name(metric), is_fine_tuning)
-
-
-def _limited(config: Config, dataset: Dataset) -> Dataset:
-    if not config.train_size:
-        return dataset
-    limit = min(config.train_size, dataset.training_limit or config.train_size)
-    return replace(dataset, training_limit=limit)
 
 
 def check_trainable(config: Config, dataset: Dataset) -> type[backends.Backend]:
@@ -199,4 +193,12 @@ def _train(
         cross_fitted=cross_fitted,
         train_accuracy=history[best_epoch - 1].train_accuracy if best_epoch else None,
         size=best.size,
+        remark=_idle_settings(config, best),
     )
+
+
+def _idle_settings(config: Config, network: Predictor) -> str:
+    idle = [name for name in ("deskew", "styles", "non_digits") if getattr(config, name)]
+    if idle and network.preparation.mean_photo:
+        return f"{' and '.join(idle)} had no effect: photos and colour have no ink on clean paper"
+    return ""

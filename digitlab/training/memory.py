@@ -20,7 +20,7 @@ CGROUP_FILES = ("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss")
 
 def check_memory(config: Config, dataset: Dataset, workers: int = 0) -> None:
     """For one training in this process, or for one in each of so many new processes."""
-    maps = conv_maps(config, dataset.image_shape)[0]
+    maps = conv_maps(config, dataset.full_shape)[0]
     per_image = sum(config.hidden) + 4 * sum(map(math.prod, maps[1:]))
     patches = sum(math.prod(x) for x in maps[:-1]) * config.kernel_size**2
     rows = min(config.batch_size, len(dataset.train)) + CHUNK

@@ -1,85 +1,72 @@
-"""Whether a new version takes the champion's place. Test accuracy plays no part."""
+"""Whether a new version takes the champion's place: if it is no worse on images new to both."""
 
 from collections.abc import Callable
-from contextlib import suppress
+
+import numpy as np
 
 from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
+from digitlab.errors import first_line
+from digitlab.model.predictor import Predictor
 from digitlab.model.scoring import METRICS
-from digitlab.tracking.entries import CROSS_FITTED, REFIT_OF
-from digitlab.tracking.models import load_model
-from digitlab.tracking.registry import Version
+from digitlab.prediction.examples import Examples, examples_for
+from digitlab.tracking.models import load_model, network_of
+from digitlab.tracking.registry import Version, run_behind
+from digitlab.tracking.runs import StoredDetails
+from digitlab.tracking.seen import Seen, seen_by
 from digitlab.tracking.workspace import Workspace
 
-IMAGES, METRIC = "validation_fingerprint", "metric"
-NON_DIGITS = "non_digits"
-NON_DIGITS_WORTH = 0.01  # of accuracy: validation images hold only digits, so they can't show it
 
-
-def standing(run: Run) -> dict[str, str]:
-    """The tags of a version that its rivals are compared with."""
-    if run.refit_of:
-        return {**run.stands_for, REFIT_OF: run.refit_of}
-    tags = {NON_DIGITS: run.setting.text(NON_DIGITS)} if run.setting.number(NON_DIGITS) else {}
-    if run.validation_accuracy is not None:
-        tags |= score_tags(run.validation_accuracy, run.cross_fitted)
-        tags |= {IMAGES: run.origin.validation_fingerprint, METRIC: run.metric}
-    return tags
-
-
-def score_tags(accuracy: float | None, cross_fitted: dict[str, float]) -> dict[str, str]:
-    tags = {CROSS_FITTED + name: str(value) for name, value in cross_fitted.items()}
-    return {"validation_accuracy": str(accuracy), **tags}
-
-
-def contest(
-    workspace: Workspace, version: Version, champion: Version, data: Callable[[], Dataset]
+def challenge(
+    workspace: Workspace, run: Run, champion: Version, data: Callable[[], Dataset]
 ) -> tuple[bool, str]:
-    """The decision and its reason. `data` loads the dataset that `version` was validated on."""
-    metric = version.tags[METRIC] if version.tags.get(METRIC) in METRICS else "accuracy"
-    ours, theirs = _score(version, metric), _score(champion, metric)
-    rival = f"version {champion.number}"
-    if ours is None:
-        return False, f"it has no validation accuracy to compare with {rival}"
-    claim = f"{'its setting' if REFIT_OF in version.tags else 'it'} has {ours:.2%}"
-    claim += f" {METRICS[metric].title}"
-    is_paired = theirs is not None and version.tags.get(IMAGES, "") == champion.tags.get(IMAGES)
-    if not is_paired:
-        # Having learnt from these images can only help the champion, so a win here is a real one.
-        theirs = _measure(workspace, champion, data, metric)
-    if theirs is None:
-        return False, f"it and {rival} share no validation data"
-    wary = NON_DIGITS in version.tags
-    if wary != (NON_DIGITS in champion.tags) and abs(ours - theirs) <= NON_DIGITS_WORTH:
-        return wary, (
-            f"{claim} on the validation data and {rival} has {theirs:.2%}, but only "
-            f"{'it' if wary else rival} has learnt what is no digit, which helps with photos"
-        )
-    if not is_paired:
-        return ours > theirs, (
-            f"{claim} on the validation data, and {rival}, which may have learnt from those "
-            f"images, has {theirs:.2%}"
-        )
-    if ours == theirs and (REFIT_OF in version.tags) != (REFIT_OF in champion.tags):
-        more = "it" if REFIT_OF in version.tags else rival
-        return more == "it", f"both stand at {ours:.2%}, and {more} has learnt from more images"
-    return ours >= theirs, f"{claim} on the validation data, and {rival} has {theirs:.2%}"
-
-
-def _score(version: Version, metric: str) -> float | None:
-    """Cross-fitted, unless the version is older than that."""
-    for name in CROSS_FITTED + metric, f"validation_{metric}":
-        with suppress(KeyError, ValueError):
-            return float(version.tags[name])
-    return None
-
-
-def _measure(
-    workspace: Workspace, version: Version, data: Callable[[], Dataset], metric: str
-) -> float | None:
+    """The decision and its reason. `data` loads the dataset of the challenger, `run`."""
+    rival, runs = f"version {champion.number}", (run, run_behind(workspace, champion))
     try:
-        network = load_model(workspace, version.location)
-        images = data().with_classes(network.classes).validation
-        return METRICS[metric](images.labels, network.scores(images.pixels).argmax(axis=1))
-    except ValueError:  # its files or the data are gone, or it reads other images
-        return None
+        networks = network_of(workspace, run), load_model(workspace, champion.location)
+        dataset = data()
+        readings = [examples_for(x, dataset, everything=True) for x in networks]
+    except ValueError as error:
+        return False, f"it can't be compared with {rival} ({first_line(error)})"
+    if lost := {*map(str, networks[1].classes)} - {*map(str, networks[0].classes)}:
+        return False, f"it lacks the class {min(lost)}, which {rival} has"
+    seen = seen_by(workspace, run, dataset), seen_by(workspace, runs[1])
+    keys, part = _new_to_both(readings, dataset, [x.learnt for x in seen if x])
+    if not len(keys):
+        return False, f"there is no image that neither it nor {rival} has learnt"
+
+    metric, scores = METRICS[run.metric], []
+    for own, network, examples, known in zip(runs, networks, readings, seen, strict=True):
+        examples = examples[np.isin(examples.keys, keys)]
+        answers = _answers(workspace, own, network, examples, known)
+        labels, predicted = np.unique([examples.labels, answers], return_inverse=True)[1]
+        scores.append(metric(labels, predicted))
+    images = f"{len(examples.keys):,} {part} images that neither has learnt"
+    if not seen[1]:
+        images = f"{len(examples.keys):,} {part} images, some of which {rival} may have learnt"
+    reason = f"it has {scores[0]:.2%} {metric.title} and {rival} has {scores[1]:.2%}, on {images}"
+    return scores[0] >= scores[1], reason
+
+
+def _new_to_both(
+    readings: list[Examples], dataset: Dataset, learnt: list[np.ndarray]
+) -> tuple[np.ndarray, str]:
+    """The test images join in only if most validation images are learnt, as by a refit."""
+    new = np.intersect1d(readings[0].keys, readings[1].keys)
+    new = np.setdiff1d(new, np.concatenate([new[:0], *learnt]))
+    validation = dataset.validation.keys
+    if np.isin(validation, new).mean() >= 0.5 or not dataset.test:
+        return np.intersect1d(new, validation), "validation"
+    return np.intersect1d(new, np.r_[validation, dataset.test.keys]), "held-out"
+
+
+def _answers(
+    workspace: Workspace, run: Run | None, network: Predictor, examples: Examples, seen: Seen | None
+) -> np.ndarray:
+    """As text. For the images that chose its epoch, they are the cross-fitted ones."""
+    positions = network.scores(examples.pixels).argmax(axis=1)
+    stored = run and run.cross_fitted and StoredDetails(workspace).predictions(run)
+    if stored and seen:
+        cross_fitted = dict(zip(seen.validated.tolist(), stored.predicted.tolist(), strict=False))
+        positions = np.array(list(map(cross_fitted.get, examples.keys.tolist(), positions)))
+    return np.array(network.classes, str)[positions]

@@ -1,6 +1,5 @@
 """Train a run's setting again, on the training and validation images together."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -10,12 +9,11 @@ from digitlab.analysis.records import Run
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError
 from digitlab.tracking import registry
-from digitlab.tracking.entries import REFIT_OF, STANDS_FOR
+from digitlab.tracking.entries import REFIT_OF, STARTED_FROM
 from digitlab.tracking.models import network_of
 from digitlab.tracking.single import SingleRuns, single_runs
 from digitlab.tracking.workspace import Workspace
 from digitlab.training.results import Epoch, Result
-from digitlab.workflows.promotion import score_tags, standing
 from digitlab.workflows.retraining import learner_of, trainer_for
 
 
@@ -53,12 +51,11 @@ def _train(
     runs = SingleRuns(workspace, unfolded := replace(dataset, fold=None))
     train = partial(trainer_for(workspace, run), on_epoch=on_epoch)
 
-    # No images will be left to choose an epoch, to calibrate or to validate on.
-    best_epoch, temperature, stands_for = run.best_epoch, None, standing(run)
+    # No images will be left to choose an epoch or to calibrate.
+    best_epoch, temperature = run.best_epoch, None
     if is_part:  # a part says little about the whole
         _refuse_if_lost(whole := train(learner, dataset))
         best_epoch, temperature = whole.best_epoch, whole.network.temperature
-        stands_for |= score_tags(whole.validation_accuracy, whole.cross_fitted_scores)
     else:
         with suppress(DigitlabError):  # its model has been cleaned away
             temperature = network_of(workspace, run).temperature
@@ -71,7 +68,8 @@ def _train(
     network = replace(result.network, temperature=temperature or result.network.temperature)
     result = replace(result, network=learner.pack(network))
     name = f"refit {run.setting.label(['hidden'])}"
-    refit = runs.record(result, name, {REFIT_OF: run.id, STANDS_FOR: json.dumps(stands_for)})
+    tags = {STARTED_FROM: run.started_from} if run.started_from else {}
+    refit = runs.record(result, name, {REFIT_OF: run.id, **tags})
     _refuse_if_lost(refit)
     return refit
 

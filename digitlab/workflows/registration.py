@@ -13,7 +13,7 @@ from digitlab.data.loading import load_data
 from digitlab.errors import DigitlabError
 from digitlab.model.config import Config
 from digitlab.model.metrics import evaluate
-from digitlab.model.scoring import METRICS, all_scores
+from digitlab.model.scoring import METRICS, all_scores, says_chance
 from digitlab.tracking import registry
 from digitlab.tracking.entries import REFIT_OF, named_metrics
 from digitlab.tracking.models import RUN_URI, network_of, source_run
@@ -21,15 +21,17 @@ from digitlab.tracking.origin import reload_data
 from digitlab.tracking.registry import Version
 from digitlab.tracking.runs import add_metrics
 from digitlab.tracking.single import single_runs
-from digitlab.tracking.studies import find_study, list_studies, load_ranking, numbered
+from digitlab.tracking.studies import find_study, list_studies, load_ranking
 from digitlab.tracking.workspace import Workspace
 from digitlab.training.results import Epoch
-from digitlab.workflows.promotion import IMAGES, contest, standing
+from digitlab.workflows.naming import checked_name, model_name
+from digitlab.workflows.promotion import challenge
 from digitlab.workflows.refitting import refit_of
 
 NOTHING = "nothing to register: run `python studies/hidden_size.py` first"
 OTHERS = "To register another model, give its run id: `digitlab runs STUDY --csv` lists them."
-DATA = "data_fingerprint"
+FIRST = "it is the first"
+FEWEST_TO_WARN = 30  # test images; fewer may look like chance by chance
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ def register(
     at_least: float | None = None,
     refit: bool = False,
     force: bool = False,
+    name: str | None = None,
     data: Any = None,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Registration:
@@ -96,15 +99,17 @@ def register(
 
     `source` is a study, a run id or a model's URI; by default the latest study. `at_least`
     takes its smallest model that is shown to reach that percentage. `refit` first trains the
-    setting again, on the training and validation images together. `data` says where the run's data
-    is, if it has moved. A second call adds nothing.
+    setting again, on the training and validation images together. `name` is the registered
+    model's, by default that of the data. `data` says where the run's data is, if it has moved.
+    A second call adds nothing.
     """
     if not (workspace := Workspace.if_any()):
         raise DigitlabError(NOTHING)
+    name = None if name is None else checked_name(name)
     chosen, tags = _choose(workspace, source, smallest, at_least)
     if chosen.unstored:
-        name = chosen.setting.label([]) or f"run {chosen.id}"
-        raise DigitlabError(f"{name} can't be registered: {chosen.unstored}. {OTHERS}")
+        which = chosen.setting.label([]) or f"run {chosen.id}"
+        raise DigitlabError(f"{which} can't be registered: {chosen.unstored}. {OTHERS}")
     moved = None if data is None else load_data(data)
     dataset = functools.cache(lambda: reload_data(workspace, chosen, moved))
     run = refit_of(workspace, chosen, dataset, on_epoch) if refit else chosen
@@ -113,11 +118,13 @@ def register(
     with workspace.lock("registry"):
         versions = registry.list_versions(workspace)
         tags |= (test := _test(workspace, run, dataset))
-        own = sorted((x for x in versions if x.run_id == run.id), key=lambda x: not x.is_champion)
+        own = [x for x in versions if x.run_id == run.id]
+        own.sort(key=lambda x: (x.name != name, not x.is_champion))
         remarks = []
-        if is_new := not own:
-            own = [registry.add_version(workspace, _name(workspace, run, versions), run, tags)]
-            if own[0].name != run.origin.data:
+        if is_new := not own or name not in (None, own[0].name):
+            found = name or model_name(workspace, run, versions)
+            own.insert(0, registry.add_version(workspace, found, run, tags))
+            if not name and found != run.origin.data and all(x.name != found for x in versions):
                 remarks.append(f"The name {run.origin.data} is taken by a model of other data.")
         for version in own:
             registry.add_tags(workspace, version, tags)
@@ -128,12 +135,19 @@ def register(
 
         version = own[0]
         champion = next((x for x in versions if x.is_champion and x.name == version.name), None)
-        if champion is None or champion.run_id == run.id:
-            wins, reason = True, "it already was" if champion else "it is the first"
+        if champion and champion.run_id == run.id:
+            wins, reason = True, "it already was"
         elif force:
-            wins, reason = True, f"--force moved the alias from version {champion.number}"
+            wins = True
+            reason = (
+                f"--force moved the alias from version {champion.number}" if champion else FIRST
+            )
+        elif says_chance(run.warning) or says_chance(version.tags.get("test_warning", "")):
+            wins, reason = False, "it is at chance"
+        elif champion:
+            wins, reason = challenge(workspace, run, champion, dataset)
         else:
-            wins, reason = contest(workspace, version, champion, dataset)
+            wins, reason = True, FIRST
         if wins:
             registry.set_champion(workspace, version)
     accuracy = float(test["test_accuracy"]) if test else None
@@ -166,7 +180,11 @@ def _choose(
 
 
 def _facts(run: Run) -> dict[str, str]:
-    return {**standing(run), "hidden": run.setting.text("hidden"), DATA: run.origin.fingerprint}
+    facts = {"hidden": run.setting.text("hidden"), "data_fingerprint": run.origin.fingerprint}
+    facts |= {"metric": run.metric, REFIT_OF: run.refit_of or ""}
+    if run.validation_accuracy is not None:
+        facts["validation_accuracy"] = str(run.validation_accuracy)
+    return {name: text for name, text in facts.items() if text}
 
 
 def _test(workspace: Workspace, run: Run, data: Callable[[], Dataset]) -> dict[str, str]:
@@ -177,7 +195,7 @@ def _test(workspace: Workspace, run: Run, data: Callable[[], Dataset]) -> dict[s
         metrics = evaluate(network.scores(test.pixels), test.labels, config)
         add_metrics(workspace, run, named_metrics("test", metrics))
         scores = all_scores(metrics.counts)
-        if metrics.counts.warning:
+        if metrics.counts.warning and len(test) >= FEWEST_TO_WARN:
             tags["test_warning"] = metrics.counts.warning
     return tags | {f"test_{name}": str(value) for name, value in scores.items()}
 
@@ -192,23 +210,6 @@ def _complete(workspace: Workspace, champion: Version) -> list[str]:
                 accuracy = _stated(float(test["test_accuracy"]), run)
                 return [f"{champion.uri}, registered by hand, has test accuracy {accuracy}"]
     return []
-
-
-def _name(workspace: Workspace, run: Run, versions: list[Version]) -> str:
-    """The dataset's name, with a number if a model of other data has it."""
-
-    def is_alike(version: Version) -> bool:
-        other = None if DATA in version.tags else registry.run_behind(workspace, version)
-        tags, ours = _facts(other) if other else version.tags, run.origin
-        known = {tags[key] for key in (DATA, IMAGES) if tags.get(key)}
-        return not known or bool(known & {ours.fingerprint, ours.validation_fingerprint})
-
-    taken = {x.name for x in versions}
-    return next(
-        name
-        for name in numbered(run.origin.data)
-        if name not in taken or any(is_alike(x) for x in versions if x.name == name)
-    )
 
 
 def _stated(accuracy: float, run: Run) -> str:

@@ -1,6 +1,5 @@
 """The compiled kernels as a backend."""
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -33,7 +32,7 @@ class Trainer(Backend):
         extras = config.momentum, config.l2, config.weight_decay, config.dropout, config.conv
         is_plain = config.optimizer == "sgd" and bool(config.hidden) and not any(extras)
         self.is_online = config.batch_size == 1 and is_plain
-        self.pixels, self.record = math.prod(start.style.shape), state.settings_for(config)
+        self.pixels, self.record = start.style.size, state.settings_for(config)
         self.paper = float(self.record["paper"][0])
         self._allocate(CHUNK)
         nothing = np.empty((0, self.pixels), np.float32)

@@ -29,7 +29,7 @@ def read(path: Path, options: Options, others: list[Path] | None = None) -> Part
     if path.is_dir():
         return _read_folder(path, options)
     if files.is_archive(path):
-        with files.unpacked(path) as folder:
+        with files.unpacked(path, options) as folder:
             parts = _read_folder(folder, options)
         origins = {role: path / Path(x.origin).relative_to(folder) for role, x in parts.items()}
         return {role: replace(x, origin=str(origins[role])) for role, x in parts.items()}

@@ -36,6 +36,7 @@ UNREAD = {
     rb"\s*<(\?xml|svg)": "XML or SVG: save a table as CSV, and a drawing as PNG",
     rb"# Created by Octave": "in Octave's text format: save it with `save -v7`",
     rb"RD[XA]\d|X\n\0\0\0": "in R's own format: save it with write.csv",
+    rb"(?=.*#)[ +#\r\n]{300}": "pictures drawn in characters: write each as a row of numbers",
     rb"ARROW1|\xff{4}": "in Arrow's format: save it as Parquet",
 }
 
@@ -123,11 +124,13 @@ def _parquet(path: Path, file: IO[bytes], options: Options) -> Pairs:
     content = source.read()
     features = json.loads((content.schema.metadata or {}).get(b"huggingface", "{}"))
     found: Variables = {}
+    rows: Any = None  # those whose picture could be read
     for name, column in zip(content.column_names, content.columns, strict=True):
-        if pa.types.is_struct(column.type) or pa.types.is_binary(column.type):
+        if pa.types.is_struct(column.type) or "binary" in str(column.type).partition("<")[0]:
             cells = [x.get("bytes") if isinstance(x, dict) else x for x in column.to_pylist()]
-            named = ((f"{path}, row {i}", io.BytesIO(x or b"")) for i, x in enumerate(cells, 1))
-            found[name] = np.array(folders.decode(named, len(cells), options)[0])
+            named = {f"row {i}": io.BytesIO(x or b"") for i, x in enumerate(cells, 1)}
+            images, rows = folders.decode(path, named, options)
+            found[name] = images.pixels
         elif pa.types.is_nested(column.type):
             found[name] = _stacked(column.combine_chunks())
         elif not name.startswith("__index_level"):
@@ -138,7 +141,8 @@ def _parquet(path: Path, file: IO[bytes], options: Options) -> Pairs:
             elif classes and (values >= 0).all():
                 found[name] = np.array(classes)[values]
     if any(x.ndim > 1 for x in found.values()):
-        yield from found.items()
+        for name, x in found.items():
+            yield name, x if rows is None or len(x) == len(rows) else x[rows]
     else:
         yield path.name, table.Table.of_columns(found, "Parquet")
 

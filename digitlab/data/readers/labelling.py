@@ -14,7 +14,7 @@ from digitlab.errors import DigitlabError
 
 DIGIT_WORD = "zero|one|two|three|four|five|six|seven|eight|nine"
 CLASS_NAME = re.compile(rf"(?i)(class|digit|label)?[\W_]?\d+|.|{DIGIT_WORD}")
-SURELY_TRAINING = re.compile(r"(?i)train[\W_]?(ing|set|data|im|digit)")
+PART = re.compile(r"(?i)(train|test|valid)[\W_]?(ing|ation|set|data|im|digit)|^(test|val|valid)$")
 MARKED_LABEL = re.compile(r"(?i)(?:label|class|digit|num(?=\d))[-_= ]?([^\W_]+)")
 DIGITS = set("0123456789")
 Labels = dict[Path, tuple[str, str | None]]  # each file's role and label
@@ -40,8 +40,11 @@ def labels_in_tables(
 ) -> tuple[Labels, list[Path]]:
     """Label pictures from the tables that name them. Returns those tables, too."""
     find = _finder(folder, samples)
-    classes = {x.parent.name for x in samples if x.parent != folder}
-    classes = {x for x in classes if not (GROUP.fullmatch(x) or role_of(x))}
+    above = {x: x.parts[len(folder.parts) : -1] for x in samples}
+    places = _without_roles(folder, set(above.values()))
+    classes = {
+        names[-1] for _, names in places.values() if names and not GROUP.fullmatch(names[-1])
+    }
     in_classes = [x for x in samples if x.parent.name in classes and len(classes) > 1]
     labels: Labels = {}
     used = []
@@ -117,21 +120,21 @@ def _without_roles(folder: Path, places: set[Names]) -> dict[Names, tuple[str, N
     for names in places:
         for depth, name in enumerate(names):
             inside[names[:depth]].add(name)
-    splits = set()
+    parts = set()
     for above, siblings in list(inside.items()):
-        training = sorted(x for x in siblings if role_of(x) == "train")
-        has_classes = len(siblings) < 5 and any(len(inside[*above, x]) > 1 for x in training)
-        mostly = 2 * sum(bool(role_of(x)) for x in siblings) > len(siblings)
-        if mostly or has_classes or any(map(SURELY_TRAINING.search, training)):
-            if len(training) > 1:
-                raise DigitlabError(
-                    f"{folder} has both {training[0]} and {training[1]}: "
-                    "choose folders with --data and --test-data"
-                )
-            splits.add(above)
+        named = sorted(x for x in siblings if role_of(x))
+        mostly = 2 * len(named) > len(siblings)
+        own = [x for x in named if mostly or PART.search(x) or len(inside[*above, x]) > 2]
+        if len(training := [x for x in own if role_of(x) == "train"]) > 1:
+            raise DigitlabError(
+                f"{folder} has both {training[0]} and {training[1]}: "
+                "choose folders with --data and --test-data"
+            )
+        parts |= {(*above, x) for x in own}
+        parts |= {(*above, x) for x in named if own and x.lower() == "train"}
     found = {}
     for names in places:
-        roles = [role_of(x) if names[:depth] in splits else "" for depth, x in enumerate(names)]
+        roles = [role_of(x) if names[: depth + 1] in parts else "" for depth, x in enumerate(names)]
         others = tuple(x for x, role in zip(names, roles, strict=True) if not role)
         found[names] = next(filter(None, roles[::-1]), ""), others
     return found

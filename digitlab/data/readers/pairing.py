@@ -16,7 +16,6 @@ from digitlab.data.readers.table import Table
 from digitlab.errors import DigitlabError
 
 Variables = dict[str, Any]
-LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def has_labels(variables: Variables) -> bool:
@@ -76,7 +75,7 @@ def from_arrays(
     if _samples_come_last(pixels.shape, labels, options):
         pixels, layout = np.moveaxis(pixels, -1, 0), f"{layout}; samples on the last axis"
     if pixels.ndim == 4:
-        pixels = _grey(origin, pixels)
+        pixels = _channels_last(origin, pixels)
     if labels is None and pixels.ndim == 2 and pixels.size:  # a column may hold the labels
         return columns.images_in(origin, Table(pixels, layout=layout), options)
     return checked_images(origin, pixels, labels, layout, options)
@@ -117,7 +116,8 @@ def numbering(origin: Path, names: list[str]) -> list[int] | None:
     numbers, *others = [x for x in fields if len(set(x)) > 1] or [("",)]
     if others or not all(x.isdecimal() and int(x) < 100 for x in numbers):
         raise DigitlabError(
-            f"{origin} has both {names[0]} and {names[1]}: keep one, choose files with --data and "
+            f"{origin} has both {names[0]} and {names[1]}. If one holds the other's labels, "
+            "name them like a_images.csv and a_labels.csv. Else choose files with --data and "
             "--test-data, or put train and test in the names"
         )
     own = set(words(re.sub(r"\d", " ", names[0]))) - {"data", "images"}
@@ -132,6 +132,7 @@ def _joined(origin: Path, named: dict[str, Images], options: Options) -> Images:
         return pieces[0]
     if len({(x.shape, x.labels is None, x.roles is None) for x in pieces}) > 1:
         raise DigitlabError(f"{origin}: its parts differ in image size, or in their columns")
+    pieces = [x.with_channels(3) for x in pieces] if any(x.is_colour for x in pieces) else pieces
     columns = zip(*((x.pixels, x.labels, x.roles) for x in pieces), strict=True)
     pixels, labels, roles = (None if x[0] is None else np.concatenate(x) for x in columns)
     how = "are joined"
@@ -176,12 +177,14 @@ def _samples_come_last(shape: tuple[int, ...], labels: np.ndarray | None, option
     return shape[0] == shape[1] != shape[2] and (len(shape) == 3 or shape[2] in (1, 3))
 
 
-def _grey(origin: Path | str, pixels: np.ndarray) -> np.ndarray:
+def _channels_last(origin: Path | str, pixels: np.ndarray) -> np.ndarray:
+    if pixels.shape[-1] == 4 and (pixels[..., 3] == pixels.max()).all():  # opaque RGBA
+        pixels = pixels[..., :3]
     if pixels.shape[-1] not in (1, 3):
         pixels = np.moveaxis(pixels, 1, -1)
     if pixels.shape[-1] not in (1, 3):
         raise DigitlabError(f"{origin}: images with four axes need 1 or 3 colour channels")
-    return pixels[..., 0] if (pixels == pixels[..., :1]).all() else pixels @ LUMINANCE
+    return pixels[..., 0] if (pixels == pixels[..., :1]).all() else pixels
 
 
 def _refusal(path: Path, variables: Variables, lack: str) -> DigitlabError:

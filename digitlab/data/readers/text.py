@@ -47,7 +47,14 @@ def read(path: Path, file: IO[bytes], options: Options) -> dict[str, Any]:
         separator = _separator([x.rstrip(PADDING) for _, x in top[:20][-3:]])
         layout = f"text parted by {SEPARATORS.get(separator or '', 'spaces')}"
         layout += f" in {text.encoding}" * (text.encoding != "utf_8")
-        return {path.name: table.parse(path, lines, separator, layout, options)}
+        found = table.parse(path, lines, separator, layout, options)
+    words = (str(x) for column in found.words.values() for x in np.unique(column))
+    if not text.encoding.startswith("utf") and (odd := [x for x in words if not x.isascii()]):
+        options.remarks.append(
+            f"{path.name} does not state its encoding, and is read as {text.encoding}. "
+            f"If a name such as {odd[0]} is garbled, save the file as CSV UTF-8."
+        )
+    return {path.name: found}
 
 
 def filled_lines(path: Path, file: IO[str]) -> Iterator[Line]:
@@ -126,6 +133,11 @@ def _libsvm(path: Path, lines: Iterator[Line], options: Options) -> dict[str, np
         side = max(range(side, side * 5 // 4 + 1), key=lambda x: mean[x:] @ mean[:-x])
     size = max(math.prod(options.image_shape or (side, side)), width)
     check_size(path, count, 4 * count * size)
+    if from_zero == "auto" and width < size and not re.search(rb"\s0:", content):
+        options.remarks.append(
+            f"{path.name}: its indices could count from 0 or from 1, and are read from 1. If "
+            "scikit-learn wrote it, begin it with the line: # Column indices are zero-based"
+        )
     rows.resize(count, size)
     return {"pixels": rows.astype(np.float32).toarray(), "labels": labels}
 
@@ -141,8 +153,9 @@ def _arff_as_csv(lines: Iterator[Line]) -> Iterator[Line]:
             yield number, ",".join(f'"{name}"' for name in names)
             break
     for number, text in lines:
+        text = re.sub(r"""('.*?'|".*?")|%.*""", r"\1", text) if "%" in text else text  # a comment
         if (text := text.strip()).startswith("{"):
             given = dict(x.split(None, 1) for x in text.strip("{}").split(",") if x.strip())
             text = ",".join(given.get(str(index), zero) for index, zero in enumerate(blank))
-        if not text.startswith("%"):
+        if text:
             yield number, re.sub(r"\s*'(.*?)'", r'"\1"', text) if "'" in text else text

@@ -63,6 +63,7 @@ class LocalWorkers(Workers):
             raise OSError(f"can't write {self.pixels}: {error}. Is the disk full?") from None
         self.hollow = replace(dataset.sealed(), train=dataset.train[:0])
         np.save(self.pixels.with_suffix(".labels.npy"), dataset.train.labels)
+        np.save(self.pixels.with_suffix(".keys.npy"), dataset.train.keys)
 
     def capacity(self, look_ahead: bool) -> int:
         return self.count
@@ -117,6 +118,6 @@ _datasets: dict[Path, Dataset] = {}
 def _train(order: Order, hollow: Dataset, pixels: Path) -> Outcome:
     if pixels not in _datasets:
         images = np.asarray(np.load(pixels, mmap_mode="r"))
-        labels = np.load(pixels.with_suffix(".labels.npy"))
-        _datasets[pixels] = replace(hollow, train=Split(images, labels))
+        labels, keys = (np.load(pixels.with_suffix(f".{x}.npy")) for x in ("labels", "keys"))
+        _datasets[pixels] = replace(hollow, train=Split(images, labels, keys))
     return attempt(order, _datasets[pixels])
