@@ -2,12 +2,14 @@
 
 import re
 import shlex
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
 import mlflow
 import pytest
+from PIL import Image, ImageOps
 
 from digitlab import Config
 from digitlab.data.export import export
@@ -24,6 +26,8 @@ ELSEWHERE = re.compile(
 QUICK_FORMS = {
     "python studies/mine": "--data digits --seeds 1 --trials 2 --workers 1",
     "digitlab train --start-from": "--epochs 1",
+    "digitlab train --data photos": "--epochs 20",
+    "digitlab train experiments/photos": "--epochs 1",
     "python studies/": "--quick --hidden 20 --trials 1 --seeds 2 --workers 1",
     "python experiments/reproduce.py sklearn_bitmaps": "--quick",
     "python experiments/reproduce.py": "scratch_textbook --quick",
@@ -52,6 +56,11 @@ def users_files(champion, mnist):
         write(str(number % 3)).rotate(number, fillcolor="white").save(
             f"my-pictures/{number % 3}_{number}.png"
         )
+    for number, label in enumerate(mnist.test.labels[:200]):
+        Path("photos", str(label)).mkdir(parents=True, exist_ok=True)
+        grey = Image.fromarray(mnist.test.pixels[number].reshape(28, 28))
+        ImageOps.colorize(grey, "teal", "red").save(f"photos/{label}/{number}.jpg")
+    shutil.copytree("photos/7", "new")
     small = replace(mnist, train=mnist.train[:600], test=mnist.test[:100])
     export(small, Path("fashion-mnist"))
     export(small, Path("small.csv"))[1].rename("test.csv")

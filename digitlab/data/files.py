@@ -109,7 +109,9 @@ def _true_names(path: Path, members: list[zipfile.ZipInfo], options: Options) ->
     """Many programs write UTF-8 without saying so."""
     try:
         return [
-            x.filename if x.flag_bits & 0x800 else x.filename.encode("cp437").decode()
+            x.filename
+            if x.flag_bits & 0x800
+            else x.filename.encode("cp437").decode(options.zip_encoding)
             for x in members
         ]
     except UnicodeError:

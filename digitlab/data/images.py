@@ -40,6 +40,7 @@ class Options:
     as_is: bool = False  # correct nothing
     grey: bool = False  # drop colour
     fitting: list[Fitting] = field(default_factory=list)  # one; else the first pictures choose it
+    zip_encoding: str = "utf-8"  # of names, where an archive does not state it
     narrowest: int = NARROW
     as_classes: Callable[[np.ndarray, Callable[[Any], str]], np.ndarray] = as_classes
     remarks: list[str] = field(default_factory=list)  # collects what the user must be told

@@ -131,6 +131,10 @@ def assemble(
     if source.are_photos is None:
         are_photos = first.is_colour or not (source.as_is or has_clean_paper(first.pixels, scale))
         source = replace(source, are_photos=are_photos)
+    if source.are_photos and classes.tolist() == list(range(1, 11)):  # too unlike MNIST to tell
+        options.remarks.append(
+            "the labels run from 1 to 10: if they are digits, 10 may stand for 0"
+        )
     if test:
         sealed, sealed_rows = join([test], classes), None
     else:
@@ -231,10 +235,6 @@ def _classes(learnt: list[Images], test: Images | None, options: Options) -> np.
         options.remarks.append(
             f"{', '.join(words[:5])} stands among numbers, and is taken for a class. "
             "If it marks a missing label, remove those images."
-        )
-    if classes.tolist() == list(range(1, 11)) and not options.as_is:
-        options.remarks.append(
-            "the labels run from 1 to 10, and stay so. If they are digits, 10 may stand for 0."
         )
     return classes
 

@@ -53,6 +53,6 @@ def has_clean_paper(images: np.ndarray, pixel_range: tuple[float, float]) -> boo
     """Whether grey images are ink on a blank ground, as MNIST's are, or were standardised."""
     some = images[:: len(images) // 500 + 1]
     is_blank = darkness(some, *paper_and_ink(some, pixel_range)) < 0.1
-    has_paper = is_blank.mean(axis=(1, 2)) > 0.05
-    is_clean = has_paper.mean() > 0.9 and is_blank.mean() > 0.25 and corners(is_blank).mean() > 0.7
+    rim = np.concatenate([is_blank[:, 0], is_blank[:, -1], is_blank[..., 0], is_blank[..., -1]], 1)
+    is_clean = np.mean(rim.mean(axis=1) > 0.25) > 0.9 and is_blank.mean() > 0.25
     return bool(is_clean) or pixel_range == STANDARDISED_RANGE

@@ -65,10 +65,12 @@ def to_onnx(network: Network) -> ModelProto:
             if is_image:  # ONNX has the channels first, and our weights have them last
                 values, is_image = op("Flatten", op("Transpose", values, perm=[0, 2, 3, 1])), False
             values = op("Gemm", values, layer.weights, layer.bias)
-        kind, attributes = ACTIVATIONS[str(layer.activation)]
-        values = op(kind, values, **attributes)
-    logs = op("Log", op("Max", values, 1e-30))
-    op("Softmax", op("Div", logs, float(network.temperature)), name="scores")
+        if layer is not network.layers[-1]:
+            kind, attributes = ACTIVATIONS[str(layer.activation)]
+            values = op(kind, values, **attributes)
+        elif layer.activation == "sigmoid":  # its logarithm, which a softmax's sums are already
+            values = op("Neg", op("Softplus", op("Neg", values)))
+    op("Softmax", op("Div", values, float(network.temperature)), name="scores")
     op("Gather", network.classes, op("ArgMax", values, axis=1, keepdims=0), name="label")
 
     describe, are_words = helper.make_tensor_value_info, isinstance(network.classes[0], str)

@@ -14,7 +14,7 @@ from digitlab.data import files, loading
 from digitlab.data.corrections import transposed_if_asked
 from digitlab.data.dataset import MAX_VALIDATION, Dataset, Source, stratified_rows
 from digitlab.data.images import Fitting, Options, Parts, checked_images
-from digitlab.data.labels import as_classes, as_numbers
+from digitlab.data.labels import as_numbers
 from digitlab.data.names import role_of
 from digitlab.data.pictures import open_pages, resized
 from digitlab.data.readers import folders
@@ -29,30 +29,21 @@ def reload(stored: dict[str, Any], fingerprint: str) -> Dataset:
     """Today's readers, with the rules that were different then."""
     source = Source.from_json({name: x for name, x in stored.items() if name != "revision"})
     source = replace(source, grey=True, are_photos=False)
-    for readings in (
-        [second_readings] if stored.get("revision") == 2 else [first_readings, second_readings]
-    ):
-        for found in readings(source):
+    if stored.get("revision", 1) != 2:
+        for found in first_readings(source):
             if found.fingerprint == fingerprint:
                 return found
-    return found
+    return _second_reading(source)  # which also shows what is wrong with the files
 
 
-def second_readings(source: Source) -> Iterator[Dataset]:
+def _second_reading(source: Source) -> Dataset:
     """Version 0.2 made pictures grey before it resized them, and split each class by row."""
-
-    def as_a_zip_had_them(cells: np.ndarray, place: Any) -> np.ndarray:
-        return as_classes(
-            np.strings.decode(np.strings.encode(cells.astype(str), "utf-8"), "cp437"), place
-        )
-
     shape = source.image_shape
     fitting = Fitting(partial(_grey, shape=shape), shape and 4 * max(shape))
-    for spelled in as_classes, as_a_zip_had_them:
-        options = replace(loading.options_for(source), fitting=[fitting], as_classes=spelled)
-        corrected, parts, has_test = loading.read_corrected(source, options)
-        parts = [replace(x, keys=None, pictures="") for x in parts]
-        yield loading.assemble(corrected, parts, has_test, options, is_stratified=True)
+    options = replace(loading.options_for(source), fitting=[fitting], zip_encoding="cp437")
+    source, parts, has_test = loading.read_corrected(source, options)
+    parts = [replace(x, pictures="") for x in parts]
+    return loading.assemble(source, parts, has_test, options, is_stratified=True)
 
 
 def _grey(picture: Any, shape: tuple[int, int] | None) -> np.ndarray:
@@ -83,7 +74,7 @@ def _first_reading(source: Source, spell: Callable[[np.ndarray], np.ndarray]) ->
     source, parts, has_test = loading.read_corrected(
         replace(source, corrections=()), options, _first_parts
     )
-    parts = [replace(x, keys=None, pictures="") for x in parts]
+    parts = [replace(x, pictures="") for x in parts]
     learnt = parts[:-1] if has_test else parts
     source = replace(
         source,

@@ -9,7 +9,7 @@ import numpy as np
 
 LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 OTHER_SCALE = 8  # the usual scales, 0..1, 0..16 and 0..255, lie twice this factor apart
-PHOTO_LENGTH = 16  # of a standardised photo as a vector; an image of MNIST has about 9
+PHOTO_LENGTH = 20  # of a standardised photo as a vector; an image of MNIST has about 9
 FLAT = 1e-8  # added to a variance, so that a blank photo stays blank
 
 

@@ -35,16 +35,24 @@ def challenge(
     if not len(keys):
         return False, f"there is no image that neither it nor {rival} has learnt"
 
-    metric, scores = METRICS[run.metric], []
+    metric, scores, are_right = METRICS[run.metric], [], []
     for own, network, examples, known in zip(runs, networks, readings, seen, strict=True):
         examples = examples[np.isin(examples.keys, keys)]
         answers = _answers(workspace, own, network, examples, known)
         labels, predicted = np.unique([examples.labels, answers], return_inverse=True)[1]
         scores.append(metric(labels, predicted))
+        are_right.append(labels == predicted)
     images = f"{len(examples.keys):,} {part} images that neither has learnt"
     if not seen[1]:
         images = f"{len(examples.keys):,} {part} images, some of which {rival} may have learnt"
     reason = f"it has {scores[0]:.2%} {metric.title} and {rival} has {scores[1]:.2%}, on {images}"
+    # Within one standard error they are level, and more training images decide.
+    is_level = abs(scores[0] - scores[1]) <= np.sum(np.not_equal(*are_right)) ** 0.5 / len(labels)
+    if is_level and seen[0] and seen[1] and (more := len(seen[0].learnt) - len(seen[1].learnt)):
+        return (
+            more > 0,
+            f"{reason}: that is level, and {'it' if more > 0 else rival} has learnt more",
+        )
     return scores[0] >= scores[1], reason
 
 

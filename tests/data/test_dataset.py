@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from digitlab import load_data
 from digitlab.data.dataset import stratified_rows
-from tests.data.helpers import first_readings
+from digitlab.legacy import readings
+from tests.data.helpers import first_readings, save_pictures
 from tests.helpers import ROOT
 
 
@@ -53,6 +55,40 @@ def test_copies_of_an_image_stay_on_one_side(seed, folds):
         assert learnt.isdisjoint(row.tobytes() for row in each.validation.pixels)
     covered = np.sort(np.concatenate([each.validation_rows for each in splits]))
     assert np.array_equal(covered, np.arange(len(dataset.train)))
+
+
+@given(st.integers(0, 99), st.integers(100, 2000))
+def test_an_image_keeps_its_side_as_data_grows(seed, added):
+    random = np.random.default_rng(seed)
+    x, y = random.integers(256, size=(500 + added, 4, 4)), random.integers(5, size=500 + added)
+    order = random.permutation(len(y))
+    old, new = load_data((x[:500], y[:500])), load_data((x[order], y[order]))
+    for part in "train_only", "validation", "test":
+        assert np.isin(getattr(old, part).keys, getattr(new, part).keys).all()
+    assert 0.09 < len(new.test) / len(y) < 0.2
+
+
+def test_the_sides_never_move(sample):
+    assert load_data(sample).sealed_rows.tolist() == [6, 17, 21, 45, 46, 50, 51, 56]
+
+
+def test_a_picture_with_many_copies_is_never_held_out(sample):
+    x, y = sample
+    for row in load_data(sample).sealed_rows[:3]:
+        dataset = load_data((np.r_[x, x[[row] * 30]], np.r_[y, y[[row] * 30]]))
+        assert "one occurs 31 times" in dataset.remarks[0]
+        assert len(dataset.test) + len(dataset.validation) < 25
+
+
+def test_a_run_of_the_second_release_keeps_its_grey_and_its_split(sample, tmp_path):
+    x, y = sample
+    colour = np.stack([x, x // 2, 0 * x], axis=3)
+    save_pictures(tmp_path, colour, [f"{label}/{n}.png" for n, label in enumerate(y)])
+    order = np.argsort(y, kind="stable")
+    grey = np.array([Image.fromarray(image).convert("L") for image in colour])[order]
+    dataset = readings.reload({"data": str(tmp_path), "revision": 2}, "")
+    rows = stratified_rows(y[order], 60 // 7)
+    assert np.array_equal(dataset.test.pixels, grey[rows].reshape(-1, 784))
 
 
 def test_overlap_with_a_given_test_part_is_counted(sample):

@@ -1,3 +1,6 @@
+import io
+import zipfile
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -53,12 +56,47 @@ def test_class_folders_with_and_without_a_test_part(by_class, tmp_path):
     assert load_data(tmp_path).fingerprint == load_data((by_class, by_class)).fingerprint
 
 
-def test_pictures_of_several_sizes_need_a_shape(by_class, tmp_path):
+def test_pictures_of_any_size_get_one_shape_and_a_bad_one_is_named(by_class, tmp_path):
     write_pictures(tmp_path, *by_class)
-    Image.new("L", (50, 40)).save(tmp_path / "7" / "large.jpg")
-    with pytest.raises(DigitlabError, match=r"large\.jpg is 40x50.*--image-shape"):
-        load_data(tmp_path)
+    Image.new("L", (3000, 2000)).save(tmp_path / "7" / "large.jpg")
+    (tmp_path / "3" / "empty.png").touch()
+    dataset = load_data(tmp_path)
+    assert (dataset.full_shape, len(dataset.train) + len(dataset.test)) == ((28, 28, 1), 61)
+    assert ["empty.png" in dataset.remarks[0], "to 28x28" in dataset.remarks[1]] == [True, True]
     assert load_data(tmp_path, image_shape=(14, 14)).image_shape == (14, 14)
+    with pytest.raises(DigitlabError, match="the limit is 1024x1024"):
+        load_data(tmp_path, image_shape=(100_000, 100_000))
+
+
+def test_a_test_folder_beside_the_classes_is_the_test_part(sample, tmp_path):
+    x, y = sample
+    save_pictures(tmp_path, x, [f"{'test/' * (n >= 40)}{y[n]}/{n}.png" for n in range(60)])
+    assert (len((dataset := load_data(tmp_path)).classes), len(dataset.test)) == (10, 20)
+
+
+def test_folders_keep_names_that_are_no_whole_numbers(sample, tmp_path):
+    names = np.array(["0.0", "0.5", "1.0", "NaN"])[sample[1] % 4]
+    save_pictures(tmp_path, sample[0], [f"{name}/{n}.png" for n, name in enumerate(names)])
+    assert same_images(load_data(tmp_path), sample[0], names)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+def test_a_zips_names_are_right_or_in_doubt(encoding, sample, tmp_path):
+    names = np.array(["零", "一"])[sample[1] % 2]
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        for n, image in enumerate(sample[0]):
+            Image.fromarray(image).save(file := io.BytesIO(), "png")
+            mark = "QZ"[sample[1][n] % 2] * len("零".encode(encoding))
+            archive.writestr(f"all\\~{mark}~\\{n}.png", file.getvalue())
+    content = path.read_bytes()
+    for mark, name in zip("QZ", "零一", strict=True):
+        raw = name.encode(encoding)
+        content = content.replace(f"~{mark * len(raw)}~".encode(), b"~" + raw + b"~")
+    path.write_bytes(content)
+    dataset = load_data(path)
+    if encoding == "utf-8":
+        assert same_images(dataset, sample[0], np.array([f"~{x}~" for x in names]))
+    assert any("encoding" in remark for remark in dataset.remarks) == (encoding == "gbk")
 
 
 def test_kaggles_unlabelled_test_file_is_not_a_test_part(sample, tmp_path, reads_as_sample):

@@ -45,7 +45,7 @@ def test_onnx_and_keras_give_our_scores_without_digitlab(networks, mnist, empty_
     for number, network in enumerate(networks):
         session, ours = onnxruntime.InferenceSession(f"{number}.onnx"), network.scores(pixels)
         scores, labels = session.run(None, {"pixels": pixels.astype(np.float32)})
-        np.testing.assert_allclose(scores, ours, atol=3e-5)
+        np.testing.assert_allclose(scores, network.probabilities(ours), atol=3e-5)
         np.testing.assert_allclose(np.load(f"{number}.npy"), ours, atol=3e-5)
         assert np.array_equal(labels, scores.argmax(axis=1))
     assert not (empty_folder / "mlruns").exists()

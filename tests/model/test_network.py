@@ -43,7 +43,7 @@ def test_format_1_is_read(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     with pytest.raises(ValueError, match="upgrade digitlab"):
-        Network.load(stored(tmp_path / "n.npz", 3))
+        Network.load(stored(tmp_path / "n.npz", 99))
 
 
 @pytest.mark.parametrize(

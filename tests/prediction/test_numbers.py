@@ -7,8 +7,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from digitlab import Config, DigitlabError, predict
+from digitlab.prediction.examples import examples_for
 from digitlab.prediction.reading import rejects_non_digits
-from digitlab.workflows.finetuning import labelled_pictures
 from tests.helpers import command
 from tests.prediction.handwriting import enlarged, number, text, write
 
@@ -121,19 +121,17 @@ def test_the_command_prints_boxes_and_doubts(network, empty_folder):
 
 
 def test_labelled_pictures_for_training(network, tmp_path, mnist):
-    (tmp_path / "7/writer").mkdir(parents=True)
-    for name, digits in {"7/writer/a": "7", "4_a": "4", "2_a": "25", "5_a": "", "b": "1"}.items():
+    for name, digits in {"7_a": "7", "4_a": "4", "2_a": "25", "5_a": ""}.items():
         write(digits, (700, 400)).save(tmp_path / f"{name}.png")
     number(mnist.test.pixels[[1, 3]]).save(cut := tmp_path / "8_cut.png")
     assert len(predict(cut, network)) == 2
-    pixels, labels, notes = labelled_pictures(tmp_path, network)
-    assert labels.tolist() == [4, 7, 8]
-    assert network.predict(pixels[:2]).tolist() == [4, 7]
-    for note, phrase in zip(notes, ["2 digits", "blank", "label"], strict=True):
-        assert phrase in note
+    with pytest.warns(UserWarning, match="2_a.png is not read as one digit"):
+        examples = examples_for(network, tmp_path)
+    assert examples.labels.tolist() == ["4", "7", "8"]
+    assert network.predict(examples.pixels[:2]).tolist() == [4, 7]
     network.save(model := tmp_path / "model.npz")
     printed = command("predict", tmp_path / "4_a.png", cut, "--model", model).out
-    assert "(1 of 1)\nNot counted" in printed
+    assert "(1 of 2)\nWrong, as not read as one digit" in printed
 
 
 def test_fine_tuning_keeps_the_doubt_about_non_digits(network, empty_folder, mnist):

@@ -1,14 +1,14 @@
 import json
 import sys
-from dataclasses import replace
 
 import numpy as np
+import pytest
 
-from digitlab import Config, train_evaluate
+from digitlab import load_data, train_evaluate
 from digitlab.tracking import registry
 from digitlab.tracking.loading import choose_model, load_network, run_of
 from digitlab.tracking.registry import list_versions
-from digitlab.tracking.single import SingleRuns, single_runs
+from digitlab.tracking.single import single_runs
 from digitlab.tracking.workspace import Workspace
 from tests.helpers import SMALL_STUDY, background, command
 from tests.stores import children
@@ -37,7 +37,7 @@ def test_the_best_mean_is_registered_once_with_its_test_accuracy(studied, digits
 
 
 def test_the_alias_moves_only_to_a_model_that_is_no_worse(workspace):
-    poor, good = train("--hidden", 2, "--epochs", 1), train()
+    poor, good = train("--epochs", 1), train()
     assert register(poor)["champion"]
     assert register(good)["champion"]
     assert "not the champion" in command("register", poor).out
@@ -45,31 +45,40 @@ def test_the_alias_moves_only_to_a_model_that_is_no_worse(workspace):
     assert [x.run_id for x in list_versions(Workspace()) if x.is_champion] == [poor]
 
 
-def test_a_champion_without_validation_accuracy_yields_only_to_a_better_model(workspace):
-    poor, fair = train("--hidden", 2, "--epochs", 1, "--no-hold-out"), train("--epochs", 2)
-    strong = train("--epochs", 30, "--no-hold-out")
+def test_a_model_without_validation_images_is_judged_on_others_that_it_has_not_learnt(workspace):
+    poor, fair = train("--epochs", 1, "--no-hold-out"), train("--epochs", 3)
     assert register(poor)["champion"]
     assert register(fair)["champion"]
-    assert "no validation accuracy" in register(strong)["reason"]
-    assert register(strong, "--force")["champion"]
+    strong = register(train("--epochs", 30, "--no-hold-out"))
+    assert (strong["champion"], "256 held-out images that neither" in strong["reason"]) == (
+        True,
+        True,
+    )
     assert not register(fair)["champion"]
 
 
-def test_having_learnt_non_digits_is_worth_one_point(workspace, digits):
-    result, runs = train_evaluate(Config(epochs=1), digits), SingleRuns(Workspace(), digits)
+def test_a_run_at_chance_is_never_offered_or_made_champion(workspace, digits):
+    labels = np.random.default_rng(0).permutation(digits.train.labels)
+    np.savez("noise.npz", x=digits.train.pixels, y=labels)
+    said = command("train", "--data", "noise.npz").out
+    assert ("is at chance" in said, "To register it" in said) == (True, False)
+    assert not register()["champion"]
+    assert command("predict", "noise.npz", "--model", "models:/noise@champion").refused("no model")
 
-    def challenge(accuracy, non_digits):
-        labels = result.metrics.labels
-        predicted = np.where(np.arange(len(labels)) < accuracy * len(labels), labels, labels ^ 1)
-        made = replace(result, config=Config(non_digits=non_digits), cross_fitted=predicted)
-        return register(runs.record(made, "run").id)
 
-    assert challenge(0.98, 0)["champion"]
-    assert not challenge(0.965, 0.1)["champion"]
-    assert challenge(0.975, 0.1)["champion"]
-    kept = challenge(0.982, 0)
-    assert (kept["champion"], "version 3 has learnt what is no" in kept["reason"]) == (False, True)
-    assert challenge(0.99, 0)["champion"]
+@pytest.mark.parametrize("file", ["mine.npz", "more.npz"])
+def test_grown_data_keeps_its_name_and_its_champion_until_a_better_comes(file, workspace, digits):
+    x, y = digits.train.pixels, digits.train.labels
+    np.savez("mine.npz", x=x[:1200], y=y[:1200])
+    assert register(train("--data", "mine.npz"))["champion"]
+    np.savez(file, x=x[::-1], y=y[::-1])
+    bad, good = (register(train("--data", file, "--epochs", count)) for count in (1, 40))
+    assert [(x["name"], x["champion"]) for x in (bad, good)] == [("mine", False), ("mine", True)]
+    count = len(load_data(file).validation)
+    assert f"{count} validation images that neither has learnt" in good["reason"]
+    named = register(bad["run_id"], "--name", "spare")
+    assert (named["name"], named["champion"]) == ("spare", True)
+    assert command("register", "--name", "a/b").refused("can't be named")
 
 
 def test_other_data_of_the_same_name_gets_a_model_of_its_own(workspace):
@@ -97,14 +106,13 @@ def test_a_champion_registered_by_hand_is_like_any_other(workspace, monkeypatch)
     by_hand(second, "newer")
     assert "models:/newer/1, registered by hand, has test" in command("register", first).out
     choice = choose_model()
-    assert choice.uri == "models:/newer/1"
-    assert "models:/digits@champion, models:/mine@champion" in choice.remark
+    assert choice.uri == "models:/newer/1"  # all three are for the same data
 
 
-def test_handwriting_is_read_by_a_model_of_mnist_where_there_is_one(champion):
+def test_among_champions_for_different_data_none_is_guessed(champion):
     register(train())
-    assert choose_model().uri == "models:/mnist/1"
-    assert "models:/digits@champion" in choose_model().remark
+    choices = "--model models:/digits@champion", "--model models:/mnist@champion"
+    assert command("predict", "any.png").refused(*choices)
 
 
 def test_the_models_tab_can_pick_the_best(studied):
