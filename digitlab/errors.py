@@ -1,6 +1,8 @@
-"""The one error that users see. No password gets into it."""
+"""The one error that users see, and the parts of its messages. No password gets into it."""
 
+import os
 import re
+import shlex
 from urllib.parse import unquote
 
 _SECRETS = [
@@ -42,3 +44,21 @@ def first_line(error: BaseException) -> str:
 def address_error(address: str, message: str) -> DigitlabError:
     """An error whose message may quote an address that the user gave."""
     return DigitlabError(without_passwords(message, address))
+
+
+def unreadable(name: object, error: Exception) -> DigitlabError:
+    """Libraries have errors of their own for bad input. One of Python's may be a fault of code."""
+    is_pythons = type(error).__module__ == "builtins"
+    if is_pythons and not isinstance(error, OSError | EOFError | ValueError | SyntaxError):
+        return DigitlabError(
+            f"digitlab failed while reading {name} ({type(error).__name__}: {first_line(error)}). "
+            "The file may be sound: upgrade the libraries, or report this"
+        )
+    return DigitlabError(f"{name} is cut short or damaged: {first_line(error)}")
+
+
+def command_line(*words: str) -> str:
+    """As this system's shell takes it."""
+    if os.name != "nt":
+        return shlex.join(words)
+    return " ".join(x if re.fullmatch(r"[\w./:\\=-]+", x) else f'"{x}"' for x in words)

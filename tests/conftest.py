@@ -5,12 +5,11 @@ import signal
 import hypothesis
 import pytest
 from filelock import FileLock
-from playwright.sync_api import sync_playwright
 
 import digitlab.tracking  # noqa: F401  (it turns MLflow's telemetry off, before any test loads it)
 from digitlab import load_data
 from digitlab.tracking.workspace import Workspace
-from tests.helpers import SMALL_STUDY, command, need
+from tests.helpers import HAS_KERAS, SMALL_STUDY, command, need
 
 # xdist's workers inherit these. Without them, each new process would compile the libraries anew,
 # and idle BLAS threads would spin on a core that another test needs.
@@ -19,6 +18,11 @@ os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if not HAS_KERAS and ("keras" in item.name or item.get_closest_marker("keras")):
+        pytest.skip("TensorFlow is not installed")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -95,7 +99,7 @@ def page():
     """A tab of Chromium. The test fails if the page raises an error."""
     program = need(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
     quiet = "background-networking", "component-update", "sync", "quic"
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=program, args=[f"--disable-{name}" for name in quiet]
         )

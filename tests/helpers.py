@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -18,6 +19,7 @@ from digitlab import Config, Study, cli
 from digitlab.search.rules import log2_inputs
 
 ROOT = Path(__file__).parents[1]
+HAS_KERAS = bool(find_spec("tensorflow"))
 SMALL_STUDY = Study(
     name="small",
     base=Config(epochs=4, batch_size=16),
@@ -79,7 +81,7 @@ def script(path, *arguments):
 
 def python(*arguments, **options):
     done = subprocess.run(
-        [sys.executable, *map(str, arguments)], capture_output=True, text=True, **options
+        [sys.executable, *map(str, arguments)], capture_output=True, encoding="utf-8", **options
     )
     return Outcome(done.returncode, done.stdout, done.stderr)
 

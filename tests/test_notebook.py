@@ -1,12 +1,12 @@
-import nbformat
-from nbclient import NotebookClient
+import pytest
 
 from tests.helpers import ROOT
 
 
 def test_the_tour_runs_in_a_jupyter_kernel(workspace):
+    nbformat, nbclient = map(pytest.importorskip, ("nbformat", "nbclient"))
     notebook = nbformat.read(ROOT / "notebooks" / "tour.ipynb", as_version=4)
-    NotebookClient(notebook, resources={"metadata": {"path": workspace}}).execute()
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": workspace}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     shown = [output.get("data", {}) for output in outputs]
     text = "".join(output.get("text", "") for output in outputs)

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 from PIL import Image
 from sklearn.linear_model import RidgeClassifier
@@ -48,7 +47,9 @@ def test_flat_colour_rows_open_in_either_order(photos):
 
 @pytest.mark.xdist_group("backends")
 @pytest.mark.parametrize("layers", [{}, {"conv": (4, 6), "kernel_size": 3, "padding": "same"}])
+@pytest.mark.keras
 def test_backends_and_exports_agree_in_colour(layers, photos, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
     config, data = Config(hidden=20, epochs=1, affine=1, elastic=1, **layers), load_data(photos)
     others = [
         {"compiled": False},

@@ -1,5 +1,6 @@
 """One model on some labelled images: its figures, safe confidences and doubtful labels."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from digitlab.analysis.statistics import wilson_interval
 from digitlab.analysis.tables import Table
-from digitlab.analysis.wording import warning_clause
+from digitlab.analysis.wording import listing, warning_clause
 from digitlab.model.metrics import Metrics, evaluate
 
 ERROR_RATES = 0.01, 0.001
@@ -18,6 +19,7 @@ DOUBTFUL = 0.2  # the most probability that the model gives a label which may be
 @dataclass(frozen=True, eq=False)
 class Assessment:
     classes: list[str]  # the model's, and then those that only the data has
+    known: int  # how many of them are the model's
     labels: np.ndarray = field(repr=False)  # positions in them
     probabilities: np.ndarray = field(repr=False)  # (images, classes), calibrated
     names: np.ndarray = field(repr=False)
@@ -63,7 +65,7 @@ class Assessment:
     def suspects(self) -> list[dict[str, Any]]:
         """The images whose labels the model doubts, the least likely label first."""
         own = self.probabilities[np.arange(len(self.labels)), self.labels]
-        rows = np.flatnonzero(~self.is_right & (own < DOUBTFUL))
+        rows = np.flatnonzero(~self.is_right & (own < DOUBTFUL) & (self.labels < self.known))
         return [
             {
                 "image": str(self.names[row]),
@@ -92,14 +94,15 @@ class Assessment:
         for rate, threshold in self.thresholds.items():
             if threshold:
                 found.append(
-                    f"A confidence of at least {threshold[0]:.6g} keeps errors under "
-                    f"{100 * rate:g}%, and answers {threshold[1]:.1%} of the new images."
+                    f"A confidence of at least {math.ceil(1e4 * threshold[0]) / 1e4} kept errors "
+                    f"under {100 * rate:g}% among the new images, and answered {threshold[1]:.1%}."
                 )
+            elif len(self.new_rows) < 1 / rate:
+                found.append(f"There are too few new images to show errors under {100 * rate:g}%.")
             else:
-                found.append(
-                    f"No confidence is shown to keep errors under {100 * rate:g}%, which takes "
-                    f"{round(1 / rate):,} new images that are read surely and correctly."
-                )
+                found.append(f"No confidence kept errors under {100 * rate:g}% on enough images.")
+        if unknown := self.classes[self.known :]:
+            found.append(f"The model has no class {listing(unknown, 5)}, so those count as wrong.")
         return [*found, f"Labels that may be wrong: {len(self.suspects):,}."]
 
     def class_table(self) -> Table:

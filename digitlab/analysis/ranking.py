@@ -274,7 +274,7 @@ class Ranking:
         return min(as_good, key=lambda x: (x.cost, x is not self.baseline))
 
     def smallest_reaching(self, percent: float) -> Finalist:
-        """The cheapest whose lower bound, over seeds and images, is at least this."""
+        """The cheapest stored one whose lower bound, over seeds and images, is at least this."""
         if not 1 < percent <= 100:
             raise DigitlabError(f"--at-least can't be {percent:g}: give a percentage, such as 97")
         bounds = {x: 100 * interval(x.sample, ALPHA / len(self.gaps))[0] for x in self.gaps}
@@ -283,7 +283,7 @@ class Ranking:
                 f"no model of {self.study.name} is shown to reach {percent:g}%: the most that can "
                 f"be shown is {math.floor(100 * max(bounds.values(), default=0)) / 100:.2f}%"
             )
-        return min(reaching, key=lambda x: x.cost)
+        return min(reaching, key=lambda x: (bool(x.best_run.unstored), x.cost))
 
     @cached_property
     def failed_models(self) -> dict[str, str]:

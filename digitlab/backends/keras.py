@@ -1,5 +1,6 @@
 """Keras on TensorFlow."""
 
+import logging
 import os
 import sys
 from abc import abstractmethod
@@ -8,12 +9,15 @@ from contextlib import suppress
 from typing import Any
 
 from digitlab.backends import ANY, TENSORFLOW, Backend
+from digitlab.model.foreign import is_for_users
 
 # TensorFlow reads these as it loads.
 if "keras" not in sys.modules:
     os.environ["KERAS_BACKEND"] = "tensorflow"
 for _name, _value in TENSORFLOW.items():
     os.environ.setdefault(_name, _value)
+
+logging.getLogger("tensorflow").addFilter(is_for_users)
 
 import numpy as np
 

@@ -5,9 +5,9 @@ example:
 """
 
 import argparse
+from pathlib import Path
 
 from digitlab.cli.ports import add_port_options, listen, serve
-from digitlab.errors import DigitlabError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,13 +16,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from digitlab.prediction.pad import create_app
-    from digitlab.tracking.registry import list_versions
-    from digitlab.tracking.workspace import Workspace
 
-    if not (workspace := Workspace.if_any()) or not list_versions(workspace):
-        raise DigitlabError(
-            "no model is registered yet: run `digitlab train experiments/handwriting.toml "
-            "--register`, or after a study `digitlab register`"
-        )
     with listen(args.port) as listener:
-        serve(create_app(workspace), listener, "", not args.no_browser, workspace.mlruns)
+        serve(create_app(), listener, "", not args.no_browser, Path.cwd())

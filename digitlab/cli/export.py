@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
             if not isinstance(network := load_network(args.model), Network):
                 raise DigitlabError(
                     f"{args.model} is a {network.flavor} model, and is a file of its library "
-                    f"already: load it with mlflow.{network.flavor}.load_model"
+                    f"already: register it, and give its URI to mlflow.{network.flavor}.load_model"
                 )
             WRITERS[ending](network, file)
     print(f"Wrote {args.file}")

@@ -5,10 +5,10 @@ example:
 """
 
 import argparse
-import shlex
 from pathlib import Path
 
 from digitlab.data.atomic import atomic_write
+from digitlab.errors import command_line
 from digitlab.tracking.location import NOTICE, refuse_foreign
 
 PACKAGE = Path(__file__).parents[1]
@@ -16,6 +16,7 @@ STARTERS = (
     "studies/*.py",
     "experiments/*.py",
     "experiments/*.toml",
+    "experiments/reader/*.py",
     "notebooks/*.ipynb",
     NOTICE.as_posix(),
 )
@@ -40,5 +41,5 @@ def run(args: argparse.Namespace) -> None:
         else:
             with atomic_write(target) as file:
                 file.write(content)
-    print(f"The workspace is ready. Next:\n  cd {shlex.quote(str(args.folder))}")
+    print(f"The workspace is ready. Next:\n  {command_line('cd', str(args.folder))}")
     print("  python studies/hidden_size.py")

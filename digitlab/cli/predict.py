@@ -15,20 +15,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from digitlab.cli.data_options import add_reading_options, plain_warnings
-from digitlab.cli.shell import add_json_option, print_table, say
+from digitlab.cli.shell import add_json_option, print_json, print_table, say
 from digitlab.data.spreadsheet import write_csv
 
 if TYPE_CHECKING:
-    from digitlab.prediction.reading import Reading
+    from digitlab.prediction.readings import Reading
 
 OTHER = "(none)"  # in the confusion matrix: blank, unreadable, or several digits
 FIELDS = "file", "label", "confidence", "runner_up", "runner_up_confidence", "row", "position"
+PICTURE_FIELDS = "file", "text", "confidence", "unsure", "problem"
 LATER_FIELDS = "unsure", "number", "separator", "page", "box"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="FILE", help="files or folders")
-    parser.add_argument("--model", metavar="URI", help="default: the champion")
+    hint = "or reader (default: the champion; for pictures the reader, unless that is of your data)"
+    parser.add_argument("--model", metavar="URI", help=hint)
     parser.add_argument(
         "--preview",
         nargs="?",
@@ -40,23 +42,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--csv", action="store_true", help="print CSV; for a table, Kaggle's form")
     add_json_option(formats)
+    hint = "with --csv or --json, a row for each digit (the default) or for each picture"
+    parser.add_argument("--by", choices=["digit", "picture"], default="digit", help=hint)
     add_reading_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from digitlab.prediction.reading import BLANK, advice_for, predict
-    from digitlab.tracking.loading import choose_model, load_network
+    from digitlab.prediction.reading import predict
+    from digitlab.prediction.readings import BLANK
+    from digitlab.tracking.loading import choose_model, choose_models, load_network
 
-    choice = choose_model(args.model)
-    network = load_network(choice.uri)
-    say(choice.remark)
+    for_rows, for_pictures = [choose_model(args.model)] * 2 if args.model else choose_models()
     options = {name: getattr(args, name) for name in ("label_column", "image_shape", "transpose")}
     with plain_warnings():
-        readings = predict(args.paths, network, **options)
+        readings = predict(args.paths, args.model, **options)
+    used = (for_pictures if x.box or x.problem else for_rows for x in readings)
+    say(" ".join(dict.fromkeys(choice.remark for choice in used)))
     failures = [x.problem for x in readings if x.problem not in (None, BLANK)]
     read = [x for x in readings if x.problem in (None, BLANK)]
     is_one_table = len({x.file for x in read}) == 1 and not (read[0].position or read[0].problem)
-    if args.json:
+    if args.by == "picture":
+        _print_pictures(readings, args)
+    elif args.json:
         names = *FIELDS, *LATER_FIELDS, "truth", "problem"
         lines = (json.dumps(dict(zip(names, _values(x, names), strict=True))) for x in readings)
         print("[", ",\n".join(lines), "]", sep="\n")
@@ -70,13 +77,11 @@ def run(args: argparse.Namespace) -> None:
         _print_readings(read)
     with redirect_stdout(sys.stderr if args.json or args.csv else sys.stdout):
         _print_accuracy(readings)
-    if any(x.box for x in read) and (advice := advice_for(network)):
-        say(advice)
     if args.preview:
         from digitlab.cli.preview import preview
         from digitlab.report.canvas import save
 
-        figure, shown = preview(readings, network)
+        figure, shown = preview(readings, load_network(for_pictures.uri))
         save(figure, args.preview)
         is_full = shown < sum(x.pixels is not None for x in readings)
         say(f"Drew {shown:,} of them in {args.preview}" + ", which has no more room" * is_full)
@@ -101,10 +106,33 @@ def _print_readings(readings: list["Reading"]) -> None:
     print_table(["file", "label", "confidence", "runner-up"], rows)
     numbers = (x for x in readings if x.position and (counts[x.file] > 1 or x.separator))
     for file, group in itertools.groupby(numbers, lambda x: x.file):
-        lines = itertools.groupby(digits := list(group), lambda x: x.row)
-        text = " / ".join("".join(f"{x.separator}{x.label}" for x in line) for _, line in lines)
+        digits = list(group)
         unsure = sum(x.unsure for x in digits)
-        print(f"\n{file} reads {text}" + f" ({unsure} unsure)" * bool(unsure))
+        print(f"\n{file} reads {_text(digits)}" + (f" ({unsure} unsure)" if unsure else ""))
+
+
+def _text(digits: list["Reading"]) -> str:
+    lines = itertools.groupby(digits, lambda x: x.row)
+    return " / ".join("".join(f"{x.separator}{x.label}" for x in line) for _, line in lines)
+
+
+def _print_pictures(readings: list["Reading"], args: argparse.Namespace) -> None:
+    """Each row of a table counts as a picture."""
+    rows = []
+    for _, group in itertools.groupby(
+        readings, lambda x: (x.file, 0 if x.box or x.problem else x.row)
+    ):
+        own = list(group)
+        digits = [x for x in own if not x.problem]
+        lowest = min((round(x.confidence or 0, 6) for x in digits), default=None)
+        problem = None if digits else own[0].problem
+        rows.append([own[0].file, _text(digits), lowest, any(x.unsure for x in digits), problem])
+    if args.json:
+        print_json([dict(zip(PICTURE_FIELDS, row, strict=True)) for row in rows])
+    elif args.csv:
+        write_csv(sys.stdout, PICTURE_FIELDS, rows)
+    else:
+        print_table(PICTURE_FIELDS, [["" if x is None else x for x in row] for row in rows])
 
 
 def _print_accuracy(readings: list["Reading"]) -> None:

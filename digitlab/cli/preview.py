@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from digitlab.model.network import Network
-from digitlab.prediction.reading import Reading, seen_by
+from digitlab.prediction.readings import Reading, seen_by
 from digitlab.prediction.sources import pages_of
 from digitlab.prediction.tables import located
 from digitlab.report.canvas import BLUE, ORANGE, new_figure, styled

@@ -6,13 +6,13 @@ example:
 """
 
 import argparse
-import shlex
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from digitlab.cli.data_options import add_data_options, dataset_from
 from digitlab.cli.shell import add_json_option, print_json, print_table, say
+from digitlab.errors import command_line
 
 if TYPE_CHECKING:
     from digitlab.report.report import Report
@@ -59,7 +59,7 @@ def show_report(report: "Report", as_json: bool) -> None:
     print()
     for sentence in report.findings + report.cautions:
         print(textwrap.fill(sentence, 100, subsequent_indent="  "))
-    register = f"digitlab register {shlex.quote(ranking.study.name)}"
+    register = command_line("digitlab", "register", ranking.study.name)
     register += " --smallest" if ranking.smallest is not ranking.best else ""
     if ranking.smallest.best_run.unstored:
         return print(f"\nReport: {report.path}\nNext:\n  digitlab ui  # browse the runs")

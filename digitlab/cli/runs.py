@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from digitlab.cli.shell import add_json_option, print_json, print_table, say
 from digitlab.data.spreadsheet import write_csv
+from digitlab.tracking.location import first_step
 
 if TYPE_CHECKING:
     from digitlab.analysis.records import Run
@@ -58,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         return print_json(records)
     if not records:
-        return say("There are no runs yet: try `python studies/hidden_size.py --quick`.")
+        return say(f"There is no study yet, and there are no runs: {first_step()}.")
     header, rows = list(records[0]), [list(record.values()) for record in records]
     if args.csv:
         return write_csv(sys.stdout, header, rows)

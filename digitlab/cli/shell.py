@@ -28,7 +28,9 @@ def execute(
     """Run one command. `manual` is its description, then a paragraph that starts "example"."""
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # not every console is UTF-8
+            # Windows would write a file in a local code page, and not every console is UTF-8.
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     description, heading, example = manual.partition("\nexample")
     parser = Parser(
         prog=program,

@@ -2,14 +2,13 @@
 
 example:
   digitlab train --hidden 200 --epochs 5
-  digitlab train experiments/handwriting.toml --register
+  digitlab train --data photos/ --register
   digitlab train --start-from models:/mnist@champion --data my-pictures/
 """
 
 import argparse
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,7 @@ from digitlab.cli.shell import add_json_option, print_json, print_table, say
 from digitlab.errors import DigitlabError
 from digitlab.model.config import OWN_FILE, Config, choices
 from digitlab.model.scoring import METRICS, metric_name
+from digitlab.tracking.location import with_starter
 
 if TYPE_CHECKING:
     from digitlab.data.dataset import Dataset
@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("recipe", nargs="?", type=Path, metavar="RECIPE.toml", help="a file of settings")
     add("--test", action="store_true", help="also measure on the test images")
     add("--register", action="store_true", help="then register it, as `digitlab register` does")
+    add("--name", help="with --register, of the registered model (default: that of the data)")
     hint = f"what chooses the epoch and the champion: {', '.join(METRICS)}"
     add("--metric", default="accuracy", metavar="NAME", help=hint)
     add("--start-from", metavar="MODEL", help="fine-tune this model: a URI, run id or .npz")
@@ -90,7 +91,7 @@ def run(args: argparse.Namespace) -> None:
     if args.register:
         from digitlab.workflows.registration import register
 
-        registration = register(stored.id, data=dataset)
+        registration = register(stored.id, data=dataset, name=args.name)
     if not args.json:
         return print(f"\n{registration or _next_step(stored.id, result, dataset)}")
     facts |= {"metric": metric, "score": result.score, "warning": stored.warning}
@@ -107,7 +108,8 @@ def _next_step(run_id: str, result: "Result", dataset: "Dataset") -> str:
         )
     step = f"To register it: digitlab register {run_id}"
     if dataset.are_photos and not result.config.conv:
-        return f"Photos do far better with the recipe experiments/photos.toml.\n{step}"
+        recipe = with_starter("digitlab train", "experiments/photos.toml")
+        return f"Photos do far better with {recipe}, given the same --data.\n{step}"
     return step
 
 
@@ -139,11 +141,15 @@ def _before_and_after(
     parts = {f"{new.name}, validation": new.validation} if result.config.hold_out else {}
     if new.test and (args.test or len(new.validation) < FEW_IMAGES):  # too few to seal
         parts[f"{new.name}, test"] = new.test
-    with suppress(DigitlabError):  # a bare file does not say what it learnt from
+    try:
         origin = run_of(args.start_from)
         old = reload_data(Workspace(), origin).with_classes(new.classes)
         part = "validation" if origin.config.hold_out else "among its training images"
         parts.setdefault(f"{old.name}, {part}", old.validation)
+    except DigitlabError:
+        say(
+            "Note: the data that the model first learnt is unknown or changed, and is not measured."
+        )
     networks = {"before": result.start_from, "after": result.network}
     return [
         {"data": name, "images": len(part)}

@@ -3,6 +3,7 @@
 import bz2
 import lzma
 import re
+import shutil
 import tarfile
 import tempfile
 import zipfile
@@ -15,11 +16,14 @@ from isal import igzip
 
 from digitlab.data.images import Options, check_size
 from digitlab.data.names import in_counting_order
-from digitlab.errors import DigitlabError, first_line
+from digitlab.errors import DigitlabError, unreadable
 
 COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": igzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
-HIDDEN = re.compile(r"\..*|~\$.*|__MACOSX|__pycache__|(?i:thumbs\.db|desktop\.ini|icon\r)")
+HIDDEN = re.compile(
+    r"\..*|~\$.*|__MACOSX|__pycache__|@eaDir|likely_wrong_labels\.csv|(?i:thumbs\.db|desktop\.ini|icon\r)"
+)
 NOTICE = re.compile(r"(?i)readme.*\.(md|txt)|(readme|licen[sc]e)(\.(md|txt|rst))?")
+MANIFEST = ".digitlab-export"  # marks a folder of our own reports
 UNPACKED = "digitlab-unpacked-"
 
 
@@ -32,7 +36,9 @@ def suffix(path: Path) -> str:
 
 
 def is_clutter(path: Path) -> bool:
-    return bool(HIDDEN.fullmatch(path.name) or (NOTICE.fullmatch(path.name) and path.is_file()))
+    is_ours = not path.suffix and (path / MANIFEST).exists()
+    is_notice = NOTICE.fullmatch(path.name) and path.is_file()
+    return bool(HIDDEN.fullmatch(path.name) or is_notice or is_ours)
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -56,7 +62,7 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         except MemoryError:
             raise DigitlabError(f"{path} is too large for the memory") from None
         except Exception as error:  # each library has errors of its own
-            raise DigitlabError(f"{path} is cut short or damaged: {first_line(error)}") from error
+            raise unreadable(path, error) from error
 
 
 def first_bytes(path: Path) -> bytes:
@@ -123,12 +129,19 @@ def _true_names(path: Path, members: list[zipfile.ZipInfo], options: Options) ->
 
 
 def _untar(path: Path, folder: Path, only: str | None) -> None:
+    """As plain files, so that no link is made: a link becomes a copy of the member it names."""
     with tarfile.open(path) as archive:
         size = 0
         for count, member in enumerate(archive):
             check_size(path, count, size := size + member.size)
-            if only in (None, Path(member.name).as_posix()):
-                try:
-                    archive.extract(member, folder, set_attrs=False, filter="data")
-                except tarfile.FilterError:
-                    raise DigitlabError(f"{path}: {member.name} leads out of the archive") from None
+            target = (folder / member.name.lstrip("/")).resolve()
+            try:
+                content = archive.extractfile(member)
+                target.relative_to(folder.resolve())
+            except (KeyError, ValueError):
+                raise DigitlabError(f"{path}: {member.name} leads out of the archive") from None
+            if content and only in (None, Path(member.name).as_posix()):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as copy:
+                    shutil.copyfileobj(content, copy)
+                size += target.stat().st_size - member.size  # a link states no size

@@ -143,7 +143,7 @@ def assemble(
         train, sealed = train[np.delete(np.arange(len(train)), sealed_rows)], train[sealed_rows]
         notes.append("a seventh of the images is sealed off for testing")
     if not is_stratified:
-        _note_copies(np.r_[train.keys, sealed.keys], options)
+        _note_copies(np.r_[train.keys, sealed.keys], np.r_[train.labels, sealed.labels], options)
     remarks = tuple(dict.fromkeys(options.remarks))
     return Dataset(
         name_of(source),
@@ -182,7 +182,7 @@ def labelled_parts(
     for images in (found := [*learnt, test] if test else learnt):
         if images.labels is None:
             raise DigitlabError(
-                f"{images.origin}: the labels are missing, and training needs them. "
+                f"{images.origin}: the labels are missing. "
                 "`digitlab predict` reads unlabelled files."
                 + (f" {HOW_TO_LABEL}" if images.layout.startswith("pictures") else "")
             )
@@ -214,7 +214,10 @@ def _classes(learnt: list[Images], test: Images | None, options: Options) -> np.
             raise DigitlabError(f"{one} images, but {other}")
         labels.append(np.unique(np.asarray(images.labels)))
         if not set(map(str, labels[-1])) & set(map(str, labels[0])):
-            raise DigitlabError(f"{images.origin} and {first.origin} have no label in common")
+            raise DigitlabError(
+                f"the parts have no label in common: {first.origin} has such as {labels[0][0]}, "
+                f"and {images.origin} such as {labels[-1][0]}"
+            )
     count = sum(len(images.pixels) for images in learnt)
     if len(labels[0]) < 2 or count < FEWEST_IMAGES:
         raise DigitlabError(
@@ -239,8 +242,10 @@ def _classes(learnt: list[Images], test: Images | None, options: Options) -> np.
     return classes
 
 
-def _note_copies(keys: np.ndarray, options: Options) -> None:
-    counts = np.unique(keys, return_counts=True)[1]
+def _note_copies(keys: np.ndarray, labels: np.ndarray, options: Options) -> None:
+    _, first, which, counts = np.unique(keys, True, True, True)
+    if disputed := len(np.unique(which[labels != labels[first][which]])):
+        options.remarks.append(f"{disputed:,} of the images occur under more than one label.")
     if counts.max() >= MANY_COPIES or len(counts) < 0.9 * len(keys):
         options.remarks.append(
             f"{len(keys) - len(counts):,} of the {len(keys):,} images are copies of others, "

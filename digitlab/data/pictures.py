@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageSequence
 from pillow_heif import register_heif_opener
 
 from digitlab.data.images import Fitting, keys_of
-from digitlab.errors import DigitlabError, first_line
+from digitlab.errors import DigitlabError, first_line, unreadable
 
 register_heif_opener()
 
@@ -21,9 +21,8 @@ MAX_PIXELS = 150_000_000
 THUMBNAIL, LARGEST_KEPT, USUAL_AREA = 256, 64 * 64, 32 * 32  # pixels
 FORMATS = "PNG", "JPEG", "BMP", "WEBP", "GIF", "TIFF", "PPM", "HEIF", "AVIF", "JPEG2000"
 DEPTHS = 1, 255, 1023, 4095, 65535  # the white of deep pictures, which seldom declare it
-UPRIGHT = dict(
-    zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True)
-)  # by EXIF
+# By EXIF's orientation.
+UPRIGHT = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
 
 Source = Path | BytesIO
 
@@ -60,8 +59,10 @@ def open_pages(
         raise DigitlabError(f"{name} is too large: the limit is {limit} megapixels") from None
     except Image.UnidentifiedImageError:
         raise DigitlabError(f"{name} is no picture that we read: save it as PNG or JPEG") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise DigitlabError(f"{name} can't be read: {first_line(error)}") from None
+    except (TypeError, LookupError) as error:
+        raise unreadable(name, error) from error
 
 
 def as_shown(picture: Image.Image, depths: tuple[int, ...] = DEPTHS) -> Image.Image:

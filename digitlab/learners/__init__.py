@@ -82,7 +82,9 @@ class Learner(ABC):
 class Tuned:
     """A model for a study, with Optuna distributions under the names of its parameters."""
 
-    def __init__(self, model: Any, /, **ranges: Any) -> None:
+    def __init__(self, model: Any, /, *unnamed: Any, **ranges: Any) -> None:
+        if unnamed:
+            raise DigitlabError("Tuned takes its ranges as keywords: Tuned(SVC(), C=...)")
         self.model, self.ranges = model, ranges
 
     def __repr__(self) -> str:

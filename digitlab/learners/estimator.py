@@ -1,6 +1,7 @@
 """Any scikit-learn classifier or pipeline as a learner, and so PyTorch through skorch."""
 
 import difflib
+import inspect
 import math
 import time
 import warnings
@@ -61,7 +62,7 @@ class EstimatorLearner(Learner):
 
     @cached_property
     def own_setting(self) -> Setting:
-        values = {"estimator": as_text(self.model), "seed": str(self.own_seed)}
+        values = {"estimator": _described(self.model), "seed": str(self.own_seed)}
         for name, value in self.model.get_params().items():
             if not (_is_seed(name) or hasattr(value, "get_params") or name.endswith("steps")):
                 values[name] = as_text(value)
@@ -81,7 +82,7 @@ class EstimatorLearner(Learner):
                 raise DigitlabError(f"a study sets {name} itself: leave it out")
             # skorch passes on any name after the two underscores.
             if name not in known and not isinstance(known.get(name.partition("__")[0]), type):
-                ending = [x for x in known if x.endswith(f"__{name}")]
+                ending = [x for x in known if f"__{x}".lower().endswith(f"__{name}".lower())]
                 nearest = ending or difflib.get_close_matches(name, known, 1, 0) or ["another"]
                 raise DigitlabError(
                     f"{self.name or 'the model'} has no parameter {name!r}: "
@@ -195,6 +196,22 @@ def _scaling(preparation: Preparation) -> list[tuple[str, Any]]:
     scaler.mean_[:], scaler.scale_[:] = -offset / gain, 1 / gain
     steps = [("standardise", photo_scaler())] if preparation.mean_photo else []
     return [*steps, ("scale", scaler)]
+
+
+def _described(model: Any) -> str:
+    """As scikit-learn prints its own: with the parameters that are not at their defaults."""
+    if _is_sklearns(model):
+        return as_text(model)
+    given = model.get_params(deep=False)
+    defaults = {
+        x.name: x.default
+        for kind in reversed(inspect.getmro(type(model)))
+        for x in inspect.signature(getattr(kind, "__init__")).parameters.values()  # noqa: B009
+    }
+    changed = (
+        x for x in given if not x.startswith("_") and as_text(given[x]) != as_text(defaults.get(x))
+    )
+    return f"{type(model).__name__}({', '.join(f'{x}={as_text(given[x])}' for x in changed)})"[:400]
 
 
 def _parts(model: Any) -> list[Any]:

@@ -21,6 +21,7 @@ from digitlab.training.results import Result
 # The settings of Config that are the builder's business.
 OF_LAYERS = {"backend", "compiled", "backprop", "conv", "kernel_size", "hidden", "activation"}
 OF_LAYERS |= {"padding", "bias", "init", "init_scale", "dropout"}
+OF_COMPILING = "optimizer", "momentum", "weight_decay", "loss", "label_smoothing", "targets"
 OF_TRAINING = [name for name in Config.model_fields if name not in OF_LAYERS]
 
 
@@ -51,7 +52,7 @@ class KerasLearner(Learner):
             inspect.signature(model.build).bind_partial((28, 28, 1), 10)
         except (TypeError, ValueError) as error:
             raise DigitlabError(
-                f"KerasModel needs a function build(image_shape, classes), and {error}"
+                f"KerasModel needs a function build(image_shape, classes), not this one ({error})"
             ) from None
         return cls(model, code=fingerprint([model.build, model.settings]), name=name).replace()
 
@@ -103,6 +104,9 @@ class KerasLearner(Learner):
         with seeded_globally(self.seed, []):
             trainer = Trainer.of(self.model.build, self.options, self.config, dataset)
             result = train_with(trainer, dataset, **options)
+        own = OF_COMPILING if trainer.is_compiled else ()
+        if idle := [name for name in own if name in self.model.settings]:
+            result = replace(result, remark=f"it comes compiled, so {idle[0]} had no effect")
         network = trainer.settled(result.network)
         return replace(result, config=self, network=network, parameters=trainer.parameters)
 

@@ -259,7 +259,7 @@ def _explain(error: Any) -> str:
         return str(error["ctx"]["error"])
     name = error["loc"][0]
     if error["type"] == "extra_forbidden":
-        alike = "seed" if name == "random_state" else name  # scikit-learn's word for it
+        alike = {"random_state": "seed", "lr": "learning_rate"}.get(name, name)  # others' words
         nearest = difflib.get_close_matches(alike, Config.model_fields, n=1, cutoff=0)[0]
         return f"there is no setting {name!r}: did you mean {nearest!r}?"
     remedy = error["msg"].replace("Input should", "it should").replace("Field required", "give two")

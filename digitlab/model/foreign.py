@@ -1,6 +1,7 @@
 """Models that scikit-learn or Keras trained. This file travels with each logged model."""
 
 import io
+import logging
 import os
 import pickle
 import sys
@@ -142,6 +143,7 @@ class Packed(Predictor):
                 raise ValueError(f"the model names {strangers[0]}, which is not loaded")
             return skops.io.loads(self.content, trusted=types)
         os.environ.update(TENSORFLOW | os.environ.copy())
+        logging.getLogger("tensorflow").addFilter(is_for_users)
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "model.keras")).write_bytes(self.content)
             return import_module("keras").saving.load_model(path, compile=False, safe_mode=True)
@@ -165,3 +167,8 @@ def is_part_of_sklearn(name: str) -> bool:
         return False
     home = getattr(found, "__module__", "")
     return home.startswith("sklearn." if isinstance(found, type) else PURE_MODULES)
+
+
+def is_for_users(record: logging.LogRecord) -> bool:
+    """TensorFlow takes each new model for one that is traced again by mistake."""
+    return "retracing" not in record.getMessage()

@@ -11,9 +11,8 @@ from digitlab.data import loading
 from digitlab.data.dataset import Dataset, Source
 from digitlab.data.images import Fitting, Images, Options, keys_of
 from digitlab.data.labels import as_text_classes
-from digitlab.data.pictures import fitting_for
 from digitlab.model.predictor import Predictor
-from digitlab.prediction.pictures import single_image
+from digitlab.prediction.pictures import longest_for, single_image
 from digitlab.prediction.tables import as_the_model_reads
 
 
@@ -61,7 +60,7 @@ def parts_for(network: Predictor, data: Any) -> tuple[str, list[Images], bool]:
         options = replace(
             loading.options_for(source),
             grey=network.style.channels == 1,
-            fitting=[_fitting(network)],
+            fitting=[Fitting(partial(single_image, network=network), longest_for(network), True)],
             as_classes=as_text_classes,
         )
         _, parts, has_test = loading.read_corrected(source, options)
@@ -84,12 +83,6 @@ def without_strangers(parts: list[Images], network: Predictor) -> list[Images]:
         kept.append(replace(x, pixels=x.pixels[known], labels=labels, keys=keys, names=None))
     options.warn()
     return kept
-
-
-def _fitting(network: Predictor) -> Fitting:
-    is_whole = network.preparation.takes_whole == "all"
-    longest = fitting_for(network.style.shape).longest if is_whole else None
-    return Fitting(partial(single_image, network=network), longest, is_for_a_model=True)
 
 
 def _as_parts(dataset: Dataset) -> list[Images]:

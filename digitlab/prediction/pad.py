@@ -1,5 +1,6 @@
 """The drawing pad's server: one page, the list of models, and the readings of a picture."""
 
+import base64
 import functools
 import io
 from contextlib import suppress
@@ -11,51 +12,91 @@ from fastapi import FastAPI, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, JSONResponse
+from PIL import Image
 
-from digitlab.data.pictures import open_picture
+from digitlab.data.pictures import open_pages
 from digitlab.errors import DigitlabError
-from digitlab.prediction.pictures import digits_in, digits_in_ink
-from digitlab.prediction.reading import advice_for, read_found, seen_by
-from digitlab.tracking.loading import choose_model
+from digitlab.model import reader
+from digitlab.model.predictor import Predictor
+from digitlab.prediction.pictures import digits_in, longest_for
+from digitlab.prediction.readings import read_found, seen_by
+from digitlab.tracking.loading import choose_models
 from digitlab.tracking.models import load_model
-from digitlab.tracking.registry import list_versions
+from digitlab.tracking.registry import Version, list_versions
 from digitlab.tracking.workspace import Workspace
 
 LARGEST_UPLOAD = 100 * 10**6  # bytes
 SIDE = 400  # of the page's canvas, in pixels
 
 
-def create_app(workspace: Workspace) -> FastAPI:
-    app = FastAPI(openapi_url=None)
+class Models:
+    """The reader, and the registered versions if there is a workspace."""
+
+    def __init__(self) -> None:
+        self.workspace, self.locations = Workspace.if_any(), dict[str, str]()
+        # By location, since a URI passes to another model when its own is deleted.
+        self.at = functools.lru_cache(8)(functools.partial(load_model, self.workspace))  # type: ignore[arg-type]
+
+    def versions(self) -> list[Version]:
+        return list_versions(self.workspace) if self.workspace else []
+
+    def listed(self) -> list[dict[str, str]]:
+        """The one that `predict` uses, then the reader, the champions and the rest."""
+        titles = {reader.NAME: "the shipped reader"}
+        for x in sorted(self.versions(), key=lambda x: not x.is_champion):
+            titles[x.uri] = f"{x.name} {x.number}" + (" (champion)" if x.is_champion else "")
+        chosen = reader.NAME
+        with suppress(DigitlabError):  # there may be several champions
+            chosen = choose_models()[1].uri
+        return [{"uri": x, "title": titles[x]} for x in sorted(titles, key=lambda x: x != chosen)]
+
+    def load(self, uri: str, is_mid_stroke: bool) -> Predictor:
+        if uri == reader.NAME:
+            return reader.shipped()
+        if not (is_mid_stroke and uri in self.locations):  # the registry is slow for a moving pen
+            self.locations = {x.uri: x.location for x in self.versions()}
+        if uri not in self.locations:
+            raise DigitlabError(f"{uri} is no longer registered: reload the page")
+        return self.at(self.locations[uri])
+
+
+def read(content: bytes, network: Predictor, is_drawn: bool) -> dict[str, Any]:
+    shown = None
+    if not is_drawn:
+        picture = next(open_pages(io.BytesIO(content), "The file", longest_for(network)))
+        (small := picture.copy()).thumbnail((2 * SIDE, 2 * SIDE))
+        shown = _as_address(small, "jpeg")  # a browser can't show every format
+    elif len(content) == SIDE**2:  # the opacity of each pixel
+        opacity = np.frombuffer(content, np.uint8).reshape(SIDE, SIDE)
+        picture = Image.fromarray(255 - opacity).reduce(2)  # the pen is broad enough for that
+        picture.info["full_size"] = SIDE, SIDE
+    else:
+        raise DigitlabError(f"a drawing has {SIDE**2} bytes, not {len(content)}")
+    digits = []
+    for x in read_found(digits_in(picture, network), network):
+        if x.scores is not None:
+            seen = (
+                seen_by(network, x) if network.preparation.mean_photo else 1 - seen_by(network, x)
+            )
+            address = _as_address(Image.fromarray((255 * seen).astype(np.uint8)), "png")
+            facts = {
+                name: getattr(x, name) for name in ("label", "row", "separator", "unsure", "box")
+            }
+            digits.append(facts | {"scores": x.scores.tolist(), "seen": address})
+    size = picture.info["full_size"]
+    return {"classes": network.classes, "digits": digits, "size": size, "picture": shown}
+
+
+def _as_address(picture: Image.Image, kind: str) -> str:
+    picture.save(file := io.BytesIO(), kind)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def create_app() -> FastAPI:
+    app, models = FastAPI(openapi_url=None), Models()
     # Another site's page could otherwise reach us under a name of its own.
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
-    # By location, since a URI passes to another model when its own is deleted.
-    network_at = functools.lru_cache(8)(functools.partial(load_model, workspace))
-    locations: dict[str, str] = {}
-
-    def read(content: bytes, uri: str, is_drawn: bool, is_mid_stroke: bool) -> dict[str, Any]:
-        nonlocal locations
-        if not (is_mid_stroke and uri in locations):  # the registry is too slow for a moving pen
-            locations = {x.uri: x.location for x in list_versions(workspace)}
-        if not (location := locations.get(uri)):
-            raise DigitlabError(f"{uri} is no longer registered: reload the page")
-        network = network_at(location)
-        if not is_drawn:
-            picture = open_picture(io.BytesIO(content), "The file")
-            found, size = digits_in(picture, network), picture.size
-        elif len(content) == SIDE**2:  # the opacity of each pixel
-            ink, size = np.frombuffer(content, np.uint8).reshape(SIDE, SIDE) > 127, (SIDE, SIDE)
-            found = digits_in_ink(ink, network, (0, 0, *size), is_photo=False)
-        else:
-            raise DigitlabError(f"a drawing has {SIDE**2} bytes, not {len(content)}")
-        digits = [
-            {name: getattr(x, name) for name in ("label", "row", "separator", "unsure", "box")}
-            | {"scores": x.scores.tolist(), "seen": seen_by(network, x).round(2).tolist()}
-            for x in read_found(found, network)
-            if x.scores is not None
-        ]
-        advice = advice_for(network)
-        return {"classes": network.classes, "digits": digits, "size": size, "advice": advice}
+    app.get("/models")(models.listed)
 
     @app.exception_handler(DigitlabError)
     def explain(request: Request, error: DigitlabError) -> JSONResponse:
@@ -64,17 +105,6 @@ def create_app(workspace: Workspace) -> FastAPI:
     @app.get("/")
     def page() -> FileResponse:
         return FileResponse(Path(__file__).with_name("pad.html"))
-
-    @app.get("/models")
-    def models() -> list[dict[str, Any]]:
-        """The model that `predict` uses, then the other champions, then the rest."""
-        versions, chosen = list_versions(workspace), None
-        with suppress(DigitlabError):  # there may be no champion
-            chosen = choose_model().uri
-        return [
-            {"uri": x.uri, "title": f"{x.name} {x.number}" + " (champion)" * x.is_champion}
-            for x in sorted(versions, key=lambda x: (x.uri != chosen, not x.is_champion))
-        ]
 
     @app.post("/read")
     async def upload(
@@ -86,6 +116,7 @@ def create_app(workspace: Workspace) -> FastAPI:
             if len(content) > LARGEST_UPLOAD:
                 limit = LARGEST_UPLOAD // 10**6
                 raise DigitlabError(f"The file is too large: the limit is {limit} MB")
-        return JSONResponse(await run_in_threadpool(read, bytes(content), model, drawn, moving))
+        network = await run_in_threadpool(models.load, model, moving)
+        return JSONResponse(await run_in_threadpool(read, bytes(content), network, drawn))
 
     return app

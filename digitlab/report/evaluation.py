@@ -27,7 +27,7 @@ def write_evaluation(
     imagined: np.ndarray,
 ) -> dict[str, Figure]:
     with styled():
-        panels = [*panels_of(network, found.metrics.mistakes(pixels), found.classes)]
+        panels = [*panels_of(network, found.metrics.mistakes(pixels), found.classes, title)]
         caption = "Accuracy on disturbed copies of up to 1,000 images: new ones, if there are any."
         panels.append(Panel("robustness", "probes", _robustness(robustness), caption))
         images = [network.style.shown(row) for row in imagined]
@@ -46,13 +46,18 @@ def write_evaluation(
 
 
 def panels_of(
-    network: Predictor, mistakes: dict[str, np.ndarray] | None, names: Sequence[object]
+    network: Predictor,
+    mistakes: dict[str, np.ndarray] | None,
+    names: Sequence[object],
+    subject: str,
 ) -> Iterator[Panel]:
     if mistakes:
         confusion = mistakes["confusion"]
         figure = classes.confusion_matrix(confusion, names)
-        yield Panel("confusion", "pair", figure, "Confusion matrix. Mistakes are shaded.")
-        caption = "Its accuracy for each class, with Wilson's 95% interval."
+        yield Panel(
+            "confusion", "pair", figure, f"Confusion matrix of {subject}. Mistakes are shaded."
+        )
+        caption = f"Each class's accuracy of {subject}, with Wilson's 95% interval."
         yield Panel("classes", "pair", classes.class_accuracy(confusion, names), caption)
         if (ranks := mistakes.get("wrong_ranks")) is not None:
             yield Panel(
@@ -64,7 +69,7 @@ def panels_of(
             )
         if len(mistakes["wrong"]):
             figure = galleries.mistakes(network, mistakes, names)
-            yield Panel("mistakes", "winner", figure, "Its most confident mistakes.")
+            yield Panel("mistakes", "winner", figure, f"The most confident mistakes of {subject}.")
     if isinstance(network, Network):
         name, caption = "weights", "The weights of its strongest first-layer nodes."
         if network.weights[0].ndim > 2:

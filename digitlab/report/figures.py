@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from digitlab.analysis.effects import effects
 from digitlab.analysis.ranking import Ranking
 from digitlab.analysis.records import Run
+from digitlab.analysis.wording import title
 from digitlab.errors import DigitlabError
 from digitlab.report import comparisons, rows
 from digitlab.report.canvas import styled
@@ -20,7 +21,8 @@ FEWEST_FOR_IMPORTANCE, MOST_FOR_IMPORTANCE = 10, 200  # complete trials
 
 @styled()
 def draw_figures(workspace: Workspace, ranking: Ranking) -> list[Panel]:
-    return [*_of_study(ranking), *_of_winner(workspace, ranking.smallest.best_run)]
+    subject = f"the best seed with {title(ranking, ranking.smallest)} on the validation images"
+    return [*_of_study(ranking), *_of_winner(workspace, ranking.smallest.best_run, subject)]
 
 
 def _of_study(ranking: Ranking) -> Iterator[Panel]:
@@ -86,11 +88,11 @@ def _of_study(ranking: Ranking) -> Iterator[Panel]:
             )
 
 
-def _of_winner(workspace: Workspace, run: Run) -> Iterator[Panel]:
+def _of_winner(workspace: Workspace, run: Run, subject: str) -> Iterator[Panel]:
     try:
         network = (
             load_model(workspace, run.location) if run.unstored else network_of(workspace, run)
         )
     except DigitlabError:  # a user has deleted the model
         return
-    yield from panels_of(network, StoredDetails(workspace).arrays(run), network.classes)
+    yield from panels_of(network, StoredDetails(workspace).arrays(run), network.classes, subject)

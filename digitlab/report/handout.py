@@ -8,16 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
-from digitlab.analysis.tables import Table
+from digitlab.analysis.tables import PAPER_WIDTH, Table
 from digitlab.data.atomic import atomic_write
+from digitlab.data.files import MANIFEST
 from digitlab.data.spreadsheet import write_csv
 from digitlab.errors import DigitlabError
 from digitlab.report.canvas import styled
 
 ARTICLE_WIDTH = 72  # characters
-MANIFEST = ".digitlab-export"  # checksums of what earlier exports wrote, which may be replaced
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"±": r"$\pm$", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " "} | {x: f"\\{x}" for x in "&%$#_{}"}
@@ -45,7 +46,7 @@ def export(
 
 def write_files(folder: Path, contents: dict[str, bytes]) -> list[Path]:
     """Only files that an earlier call wrote, and that nobody has edited, are replaced."""
-    manifest = folder / MANIFEST
+    manifest = folder / MANIFEST  # it has their checksums
     ours = set(manifest.read_text("utf-8").splitlines()) if manifest.exists() else set()
     ours |= {_stamp(name, content) for name, content in contents.items()}
     for name in contents:
@@ -78,6 +79,13 @@ def as_latex(table: Table) -> str:
     """A plain tabular, which needs no package. A wide one is set small, to fit an article."""
     header, rows = table
     widths = [max(map(len, [*x[1:], *x[0].split()])) for x in zip(header, *rows, strict=True)]
+    ends = np.cumsum(widths) + 2 * np.arange(len(widths))
+    fitting = max(int(np.searchsorted(ends, PAPER_WIDTH)), 2)
+    if len(header) > fitting + 1:  # the rest goes into another, under the same names
+        parts = np.arange(fitting), np.r_[0, fitting : len(header)]
+        return "\n\\medskip\n".join(
+            as_latex(([header[i] for i in x], [[row[i] for i in x] for row in rows])) for x in parts
+        )
     top = " & ".join(map(_stacked, header, widths)) + r" \\"
     body = [" & ".join(map(_latex, row)) + r" \\" for row in rows]
     lines = [r"\begin{tabular}{l" + "r" * (len(header) - 1) + "}", r"\hline", top, r"\hline"]

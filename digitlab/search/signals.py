@@ -1,6 +1,8 @@
 """When Ctrl-C and SIGTERM may act."""
 
+import ctypes
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +13,19 @@ def ctrl_c_ignored() -> Iterator[None]:
     """A process that is started in here ignores Ctrl-C from its first moment."""
     in_main = threading.current_thread() is threading.main_thread()
     before = signal.signal(signal.SIGINT, signal.SIG_IGN) if in_main else None
+    _ignore_on_windows(True)
     try:
         yield
     finally:
+        _ignore_on_windows(False)
         if before is not None:
             signal.signal(signal.SIGINT, before)
+
+
+def _ignore_on_windows(is_ignored: bool) -> None:
+    """There a child inherits the console's setting, and not the signal's handler."""
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(None, is_ignored)
 
 
 @contextmanager

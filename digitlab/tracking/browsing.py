@@ -15,6 +15,7 @@ from starlette.routing import Route
 from digitlab.errors import DigitlabError
 from digitlab.tracking import internals
 from digitlab.tracking.descriptions import describe
+from digitlab.tracking.location import first_step
 from digitlab.tracking.remote import translate_store_errors
 from digitlab.tracking.running import PROGRESS_SECONDS, note_stopped
 from digitlab.tracking.schema import ARTIFACTS
@@ -24,8 +25,8 @@ from digitlab.tracking.views import VIEW, save_plain_view, save_ranked_view
 from digitlab.tracking.workspace import Workspace
 
 FIRST_STEPS = (
-    "Studies and runs appear under Experiments. To start one, run `python studies/hidden_size.py` "
-    "or `digitlab train` in the workspace, and then reload this page."
+    "Studies and runs appear under Experiments. In the workspace, {} or `digitlab train`, "
+    "and then reload this page."
 )
 
 
@@ -55,7 +56,7 @@ def first_view(workspace: Workspace, name: str | None = None) -> str:
         for x in studies:
             save_ranked_view(workspace, x.id, x.outline, x.is_cross_fitted, x.finished)
         if chosen == "0" and not workspace.is_shared:
-            describe(workspace, "0", None, [FIRST_STEPS])
+            describe(workspace, "0", None, [FIRST_STEPS.format(first_step())])
         if not studies:
             save_plain_view(workspace, chosen)
         address += f"&viewStateShareKey={VIEW}"

@@ -25,7 +25,9 @@ PATH_COLUMNS = (
     ("model_versions", "source"),
 )
 VERSIONS = """
-    SELECT name, version, coalesce(alias, ''), storage_location
+    SELECT name, version, coalesce(alias, ''),
+        coalesce((SELECT value FROM tags WHERE run_uuid = run_id AND key = 'data'), ''),
+        storage_location
     FROM model_versions LEFT JOIN registered_model_aliases USING (name, version)
     WHERE current_stage != 'Deleted_Internal'
 """
@@ -35,6 +37,7 @@ class LocalVersion(NamedTuple):
     name: str
     number: int
     alias: str
+    data: str  # the name of what it learnt, if its run is known
     folder: Path | None  # None if it is not in the workspace
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from digitlab.errors import DigitlabError, first_line
+from digitlab.model import reader
 from digitlab.model.foreign import DESCRIPTION, Packed
 from digitlab.model.network import Network
 from digitlab.model.predictor import Predictor
@@ -19,26 +20,29 @@ if TYPE_CHECKING:
     from digitlab.analysis.records import Run
 
 WEIGHTS = "network.npz"  # in a model's folder
-NO_CHAMPION = (
-    "there is no champion yet: for handwriting, run `digitlab train experiments/handwriting.toml "
-    "--register`; after a study, `digitlab register`; or give --model"
-)
+NO_CHAMPION = "there is no champion yet: run `digitlab register` after a study, or name a model"
 
 
 @dataclass(frozen=True)
 class Choice:
     uri: str
     remark: str  # names the model
+    data: str = ""  # the name of what a champion learnt
+
+
+READER = Choice(reader.NAME, "Using the shipped reader.")
 
 
 def load_network(model: Predictor | str | Path | None = None) -> Any:
-    """Load a model by its URI, run id, folder or .npz file. The default is the champion.
+    """Load a model by its URI, run id, folder or .npz file, or "reader". By default the champion.
 
     It is a Network, or another Predictor if scikit-learn or Keras trained it.
     """
     if isinstance(model, Predictor):
         return model
     uri = choose_model(model).uri
+    if uri == reader.NAME:
+        return reader.shipped()
     if (path := Path(uri).expanduser()).exists():
         return _read_path(path, uri)
     for x in _local_versions():
@@ -51,23 +55,39 @@ def load_network(model: Predictor | str | Path | None = None) -> Any:
 
 
 def choose_model(model: str | Path | None = None) -> Choice:
-    """The given model, or else the champion. Of several for different data, none is guessed."""
-    if model:
-        return Choice(str(model), f"Using {model}.")
-    found = [(x.name, x.number) for x in _local_versions() if x.alias == "champion"]
-    if len(found) != 1:
+    """The given model, or else the champion."""
+    if not (choice := Choice(str(model), f"Using {model}.") if model else _champion()):
+        raise DigitlabError(NO_CHAMPION)
+    return choice
+
+
+def choose_models() -> tuple[Choice, Choice]:
+    """For rows and for pictures, where no model is given."""
+    champion = _champion() or READER
+    return champion, READER if champion.data == "mnist" else champion
+
+
+def _champion() -> Choice | None:
+    """Of several for different data, none is guessed."""
+    found = [(x.name, x.number, x.data) for x in _local_versions() if x.alias == "champion"]
+    has_store = os.environ.get("MLFLOW_TRACKING_URI") or location.stored_format(
+        location.find_root()
+    )
+    if has_store and (len(found) != 1 or not found[0][2]):
         from digitlab.tracking.registry import champions
         from digitlab.tracking.workspace import Workspace
 
-        workspace = Workspace.if_any()
-        found = [(x.name, x.number) for x in champions(workspace)] if workspace else []
-    if not found:
-        raise DigitlabError(NO_CHAMPION)
+        versions = champions(workspace) if (workspace := Workspace.if_any()) else {}
+        found = [
+            (x.name, x.number, origin.data if origin else x.name) for x, origin in versions.items()
+        ]
     if found[1:]:
-        choices = " or ".join(f"--model models:/{name}@champion" for name, _ in found)
+        choices = " or ".join(f"--model models:/{name}@champion" for name, *_ in found)
         raise DigitlabError(f"there are champions for different data: which one? Give {choices}")
-    [(name, number)] = found
-    return Choice(f"models:/{name}/{number}", f"Using models:/{name}@champion (version {number}).")
+    for name, number, data in found:
+        remark = f"Using models:/{name}@champion (version {number})."
+        return Choice(f"models:/{name}/{number}", remark, data)
+    return None
 
 
 def run_of(model: str | Path) -> "Run":
@@ -109,6 +129,12 @@ def read_model(read: Callable[[str], bytes | None], name: str) -> Predictor:
 
 
 def _read_path(path: Path, name: str) -> Predictor:
+    if (
+        path.is_file()
+        and zipfile.is_zipfile(path)
+        and "w_0.npy" in zipfile.ZipFile(path).namelist()
+    ):
+        return reader.Reader.load(path)
     if path.is_file():
         return read_network(path.read_bytes(), name)
     return read_model(lambda x: (path / x).read_bytes() if (path / x).is_file() else None, name)

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from digitlab.data.atomic import atomic_write
-from digitlab.errors import DigitlabError
+from digitlab.errors import DigitlabError, command_line
 
 FORMAT_VERSION = 3
 MARKER = Path("mlruns", "workspace.json")
@@ -61,3 +61,14 @@ def mark(root: Path) -> None:
     if stored_format(root) < FORMAT_VERSION:
         with atomic_write(root / MARKER) as file:
             file.write(json.dumps({"format": FORMAT_VERSION}).encode())
+
+
+def with_starter(command: str, file: str) -> str:
+    """A command on one of the files of `digitlab init`, in a form that works in this folder."""
+    if found := next((x / file for x in (Path.cwd(), find_root()) if (x / file).exists()), None):
+        return f"`{command} {file if found == Path.cwd() / file else command_line(str(found))}`"
+    return f"`digitlab init .` and then `{command} {file}`"
+
+
+def first_step() -> str:
+    return f"start one with {with_starter('python', 'studies/hidden_size.py')}"

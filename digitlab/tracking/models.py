@@ -35,7 +35,7 @@ def open_for(uri: str) -> Workspace:
     if not (RUN_URI.fullmatch(uri) or ":/" in uri or Path(uri).exists()):
         name = uri if re.fullmatch(r"[\w-]+", uri) else "mnist"
         raise DigitlabError(
-            f"{uri} is no model: give a run id, a model's folder, an .npz file, "
+            f"{uri} is no model: give reader, a run id, a model's folder, an .npz file, "
             f"or a URI such as models:/{name}@champion or models:/{name}/2"
         )
     try:

@@ -23,7 +23,17 @@ from digitlab.legacy import readings as legacy
 from digitlab.tracking import artifacts
 from digitlab.tracking.workspace import Workspace
 
-LIBRARIES = "digitlab", "numpy", "numba", "scikit-learn", "tensorflow", "keras", "optuna", "mlflow"
+LIBRARIES: tuple[str, ...] = (
+    "digitlab",
+    "numpy",
+    "numba",
+    "scikit-learn",
+    "tensorflow",
+    "keras",
+    "optuna",
+    "mlflow",
+)
+LIBRARIES += "torch", "skorch"
 PART = "training_limit", "fold"  # stored with the source, to give the same rows again
 SPLIT = "split.npz"  # among a run's files
 IN_WORKSPACE = "workspace:"  # marks a path that moves with the workspace
@@ -124,7 +134,7 @@ def _keep(workspace: Workspace, dataset: Dataset) -> Source:
 def _code_tags(root: Path) -> dict[str, str]:
     tags = {}
     for name in LIBRARIES:
-        with suppress(PackageNotFoundError):  # TensorFlow has no wheel for some platforms
+        with suppress(PackageNotFoundError):  # not all are needed, or built, everywhere
             tags[f"version.{name}"] = version(name)
     tags |= {"version.python": platform.python_version(), "system": platform.platform()}
     tags |= {"mlflow.source.name": Path(sys.argv[0]).name, "mlflow.source.type": "LOCAL"}

@@ -26,7 +26,8 @@ CODE = [*(f"model/{name}.py" for name in MODULES), "tracking/serving.py"]
 NEEDS = {"": (), "sklearn": ("scikit-learn", "skops"), "keras": ("keras", "tensorflow")}
 SOURCE = Path(__file__).parents[1]
 # Named after its text, so that models of different releases can be loaded side by side.
-PACKAGE = f"digitlab_model_{zlib.crc32(b''.join((SOURCE / x).read_bytes() for x in CODE)):08x}"
+# The name is short for the sake of Windows' limit on paths.
+PACKAGE = f"dl_{zlib.crc32(b''.join((SOURCE / x).read_bytes() for x in CODE)):08x}"
 
 
 def write_model(folder: Path, network: Predictor, run_id: str, model_id: str) -> None:

@@ -1,7 +1,6 @@
 """A study while it runs: its claim to a name, its lock, and its progress as the UI shows it."""
 
 import json
-import shlex
 import sys
 import time
 import uuid
@@ -15,7 +14,7 @@ import filelock
 from mlflow.entities import Experiment
 
 from digitlab.analysis.records import Evidence, Outline, StoredStudy
-from digitlab.errors import DigitlabError, without_passwords
+from digitlab.errors import DigitlabError, command_line, without_passwords
 from digitlab.legacy import studies as legacy
 from digitlab.tracking import artifacts, studies
 from digitlab.tracking.descriptions import LONGEST, describe, plain
@@ -212,7 +211,7 @@ def _command(workspace: Workspace) -> str:
     main = sys.modules["__main__"]
     if main.__spec__ or not sys.argv[0].endswith(".py"):
         return ""
-    command = f"`{shlex.join(['python', *map(without_passwords, sys.argv)])}`"
+    command = f"`{command_line('python', *map(without_passwords, sys.argv))}`"
     return (command if Path.cwd() == workspace.root else f"{command} in {Path.cwd()}")[:LONGEST]
 
 

@@ -18,6 +18,7 @@ from digitlab.errors import DigitlabError
 from digitlab.legacy import studies as legacy
 from digitlab.tracking import artifacts
 from digitlab.tracking.descriptions import describe, plain
+from digitlab.tracking.location import first_step
 from digitlab.tracking.remote import translate_store_errors
 from digitlab.tracking.runs import StoredDetails, find_runs
 from digitlab.tracking.workspace import NAME, Workspace, all_pages
@@ -51,9 +52,7 @@ def find_study(workspace: Workspace, name: str | None) -> StoredStudy:
     """A study by its name, its script's or the one that it had; or else the latest."""
     studies = list_studies(workspace)
     if not studies:
-        raise DigitlabError(
-            f"{workspace.root} has no study yet: run one, as in `python studies/hidden_size.py`"
-        )
+        raise DigitlabError(f"{workspace.root} has no study yet: {first_step()}")
     if name is None:
         return studies[0]
     by_name = {study.name: study for study in studies}

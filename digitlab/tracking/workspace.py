@@ -56,11 +56,12 @@ class Workspace:
             self._prepare(own)
         else:
             raise NoWorkspace(
-                f"{self.root} has no study yet, and no other run: "
-                "start one, as in `python studies/hidden_size.py`"
+                f"{self.root} has no study yet, and no other run: {location.first_step()}"
             )
         if self.database:
             self.uri = schema.url_of(self.database)
+            # A pool would keep the file open, and on Windows its folder could not be moved.
+            os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
         self.client = MlflowClient(self.uri, self.uri)
         # The file with the store's tables, if this user can open it.
         self._tables = self._served_database() if self.on_server else self.database
@@ -122,7 +123,8 @@ class Workspace:
         root = self._artifact_root()
         tags = {**tags, MAKER: str(self.root.stat().st_ino)}
         tags["mlflow.experimentKind"] = "custom_model_development"  # opens on the runs
-        created = self.client.create_experiment(name, root and f"{root}/{_file_name(name)}", tags)
+        place = root and f"{root}/{_file_name(name, 16)}"  # Windows allows a path 260 characters
+        created = self.client.create_experiment(name, place, tags)
         if self._tables and location.is_marked(self._tables.parent):
             database.make_relative(self._tables)
         return created
@@ -184,7 +186,7 @@ def _sqlite_file(uri: str) -> Path | None:
     return Path(path).resolve() if path else None
 
 
-def _file_name(name: str) -> str:
+def _file_name(name: str, longest: int = 60) -> str:
     """A name that every file system takes, and that no other name shares."""
-    plain = re.sub(r"[^a-z0-9_-]+", "-", name.lower())[:60]
+    plain = re.sub(r"[^a-z0-9_-]+", "-", name.lower())[:longest]
     return plain if plain == name else f"{plain.strip('-')}-{zlib.crc32(name.encode()):08x}"

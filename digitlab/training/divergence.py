@@ -41,4 +41,5 @@ class Watch:
     def _moved_far(self, last: Any) -> bool:
         """This tells a collapse from a rate that was too low to learn anything."""
         pairs = zip(self.start.weights, last.weights, strict=True)
-        return any(np.linalg.norm(new - old) > np.linalg.norm(old) for old, new in pairs)
+        kernels = ((old, new) for old, new in pairs if old.ndim > 1)  # a bias starts from nothing
+        return any(np.linalg.norm(new - old) > np.linalg.norm(old) for old, new in kernels)

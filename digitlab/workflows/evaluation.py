@@ -91,7 +91,9 @@ def assess(model: Any, network: Predictor, examples: Examples) -> Assessment:
     seen = (run := known_run(model)) and seen_by(Workspace.existing(), run)
     is_learnt = np.isin(examples.keys, seen.learnt) if seen else None
     labels = np.array([classes.index(x) for x in texts])[which]
-    return Assessment(classes, labels, probabilities, examples.names, is_learnt)
+    return Assessment(
+        classes, len(network.classes), labels, probabilities, examples.names, is_learnt
+    )
 
 
 def _folder(name: str, found: Assessment) -> Path:

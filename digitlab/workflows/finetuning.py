@@ -13,7 +13,7 @@ from digitlab.model.config import OWN_FILE, Config
 from digitlab.model.layers import Conv, Dense
 from digitlab.model.network import Network
 from digitlab.prediction.examples import parts_for, without_strangers
-from digitlab.prediction.reading import rejects_non_digits
+from digitlab.training.pen import draw
 
 
 def fine_tuning_config(network: Network) -> Config:
@@ -21,8 +21,18 @@ def fine_tuning_config(network: Network) -> Config:
     config = Config(
         optimizer="adam", learning_rate=0.001, schedule="cosine", batch_size=16, epochs=20
     )
-    # Without more non-digits it would forget them, and then part numbers badly.
+    # Without more non-digits it would forget them.
     return config.replace(affine=0.75, elastic=0.5, non_digits=0.5 * rejects_non_digits(network))
+
+
+def rejects_non_digits(network: Network) -> bool:
+    """Whether it is a model of digits that does not take an X for one."""
+    if network.preparation.mean_photo or list(map(str, network.classes)) != list("0123456789"):
+        return False
+    y, x = np.tile(np.linspace(-1, 1, 50), 2), np.repeat([1, -1], 50)
+    crosses = np.array([np.c_[y, width * x * y, 0 * y] for width in (0.7, 1, 1.3)], np.float32)
+    scores = network.scores(network.style.raw(draw(crosses, network.style)))
+    return bool(np.ptp(scores, axis=1).max() <= 0.15)
 
 
 def fitted_to(network: Network, config: Config) -> Config:

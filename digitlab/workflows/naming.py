@@ -7,6 +7,7 @@ import numpy as np
 from digitlab.analysis.records import Run
 from digitlab.data.loading import BUNDLED
 from digitlab.errors import DigitlabError
+from digitlab.tracking.models import network_of
 from digitlab.tracking.registry import Version, run_behind
 from digitlab.tracking.seen import seen_by
 from digitlab.tracking.studies import numbered
@@ -47,10 +48,12 @@ def _is_kin(workspace: Workspace, run: Run, older: Run) -> bool:
     if not is_named_alike and {*places} & {*BUNDLED}:
         return False
     ours, theirs = (seen_by(workspace, x) for x in (run, older))
-    if not (ours and theirs) or run.is_fine_tuned != older.is_fine_tuned:
+    if not (ours and theirs):
         return places[0] == places[1]
     new, old = (np.union1d(x.learnt, x.validated) for x in (ours, theirs))
     shared = len(np.intersect1d(new, old))
     if is_named_alike:
         return 2 * shared > min(len(new), len(old))
-    return len(new) > len(old) and shared > 0.8 * len(old)
+    if len(new) <= len(old) or shared < 0.8 * len(old) or not older.model_id:
+        return False
+    return {*network_of(workspace, older).classes} <= {*network_of(workspace, run).classes}

@@ -45,6 +45,7 @@ def challenge(
     images = f"{len(examples.keys):,} {part} images that neither has learnt"
     if not seen[1]:
         images = f"{len(examples.keys):,} {part} images, some of which {rival} may have learnt"
+    images += " (cross-fitted)" if part == "validation" else ""
     reason = f"it has {scores[0]:.2%} {metric.title} and {rival} has {scores[1]:.2%}, on {images}"
     # Within one standard error they are level, and more training images decide.
     is_level = abs(scores[0] - scores[1]) <= np.sum(np.not_equal(*are_right)) ** 0.5 / len(labels)

@@ -16,6 +16,7 @@ from digitlab.model.metrics import evaluate
 from digitlab.model.scoring import METRICS, all_scores, says_chance
 from digitlab.tracking import registry
 from digitlab.tracking.entries import REFIT_OF, named_metrics
+from digitlab.tracking.location import first_step
 from digitlab.tracking.models import RUN_URI, network_of, source_run
 from digitlab.tracking.origin import reload_data
 from digitlab.tracking.registry import Version
@@ -28,8 +29,8 @@ from digitlab.workflows.naming import checked_name, model_name
 from digitlab.workflows.promotion import challenge
 from digitlab.workflows.refitting import refit_of
 
-NOTHING = "nothing to register: run `python studies/hidden_size.py` first"
-OTHERS = "To register another model, give its run id: `digitlab runs STUDY --csv` lists them."
+NOTHING = "nothing to register, since there is no study: {}"
+OTHERS = "To register another model, give its run id: `digitlab runs {} --csv` lists them."
 FIRST = "it is the first"
 FEWEST_TO_WARN = 30  # test images; fewer may look like chance by chance
 
@@ -104,12 +105,13 @@ def register(
     A second call adds nothing.
     """
     if not (workspace := Workspace.if_any()):
-        raise DigitlabError(NOTHING)
+        raise DigitlabError(NOTHING.format(first_step()))
     name = None if name is None else checked_name(name)
     chosen, tags = _choose(workspace, source, smallest, at_least)
     if chosen.unstored:
         which = chosen.setting.label([]) or f"run {chosen.id}"
-        raise DigitlabError(f"{which} can't be registered: {chosen.unstored}. {OTHERS}")
+        others = OTHERS.format(tags.get("study", "STUDY"))
+        raise DigitlabError(f"{which} can't be registered: {chosen.unstored}. {others}")
     moved = None if data is None else load_data(data)
     dataset = functools.cache(lambda: reload_data(workspace, chosen, moved))
     run = refit_of(workspace, chosen, dataset, on_epoch) if refit else chosen
@@ -126,6 +128,10 @@ def register(
             own.insert(0, registry.add_version(workspace, found, run, tags))
             if not name and found != run.origin.data and all(x.name != found for x in versions):
                 remarks.append(f"The name {run.origin.data} is taken by a model of other data.")
+            elif not name and not found.startswith(run.origin.data):
+                remarks.append(
+                    f"Its data holds that of {found}. --name gives it a model of its own."
+                )
         for version in own:
             registry.add_tags(workspace, version, tags)
         registry.link_model(workspace, run, own)
@@ -164,7 +170,7 @@ def _choose(
     if source is None and not list_studies(workspace):
         if trained := [run for run in single_runs(workspace) if run.model_id]:
             return trained[-1], {}
-        raise DigitlabError(NOTHING)
+        raise DigitlabError(NOTHING.format(first_step()))
     study = find_study(workspace, source)
     ranking = load_ranking(workspace, study)
     setting = ranking.smallest if smallest else ranking.best

@@ -11,12 +11,13 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 import requests
-from playwright.sync_api import expect
 
 from digitlab import load_network
 from digitlab.tracking import database
 from tests.helpers import answers, background, command, free_port, small_study, until
 from tests.stores import parents
+
+expect = pytest.importorskip("playwright.sync_api").expect
 
 
 @contextmanager

@@ -2,12 +2,13 @@ import json
 import pickle
 
 import numpy as np
-import onnxruntime
 import pytest
 
 from digitlab import Config, DigitlabError, Network, load_network, train_evaluate
 from digitlab.model.config import choices
 from tests.helpers import ROOT, command, python
+
+onnxruntime = pytest.importorskip("onnxruntime")
 
 CONFIGS = [Config(hidden=(20, 12), activation=name) for name in choices("activation")]
 CONFIGS += [

@@ -1,7 +1,8 @@
 """Pictures as people make them, from pen strokes defined here."""
 
 import numpy as np
-from PIL import Image, ImageDraw
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFont
 
 TURN = np.linspace(0, 2 * np.pi, 40)
 STROKES = {  # in a box that is 0.7 wide and 1 high
@@ -81,6 +82,12 @@ def form(picture, kind, cells, pitch, pen=3, at=(25, 25), height=130):
         else:
             y, tick = top + height, 35 * (kind == "open comb")
             draw.line([(x, y - tick), (x, y), (x + pitch, y), (x + pitch, y - tick)], "black", pen)
+    return picture
+
+
+def typed(lines, family="DejaVu Sans"):
+    picture, font = Image.new("L", (800, 360), 255), ImageFont.truetype(findfont(family), 64)
+    ImageDraw.Draw(picture).multiline_text((40, 30), "\n".join(lines), 0, font, spacing=40)
     return picture
 
 

@@ -1,4 +1,4 @@
-"""Reading with the handwriting recipe: joins, cuts, rows and doubts."""
+"""Joins, rows and doubts, with the shipped reader and with a user's network."""
 
 from dataclasses import replace
 
@@ -8,11 +8,16 @@ from PIL import Image, ImageDraw, ImageFont
 
 from digitlab import Config, DigitlabError, predict
 from digitlab.prediction.examples import examples_for
-from digitlab.prediction.reading import rejects_non_digits
+from digitlab.workflows.finetuning import rejects_non_digits
 from tests.helpers import command
 from tests.prediction.handwriting import enlarged, number, text, write
 
 pytestmark = pytest.mark.xdist_group("handwriting")
+
+
+@pytest.fixture(params=["reader", "own"])
+def model(request):
+    return "reader" if request.param == "reader" else request.getfixturevalue("network")
 
 
 def strokes(*lines, size=(500, 300)):
@@ -22,63 +27,79 @@ def strokes(*lines, size=(500, 300)):
     return picture
 
 
-def test_ways_of_writing_that_mnist_lacks(network):
+def test_ways_of_writing_that_mnist_lacks(model):
     upstroke, stem = (110, 150, 200, 50), (200, 50, 195, 250)
-    assert text(predict(strokes(upstroke, stem), network)) == "1"
-    assert text(predict(strokes(upstroke, stem, (130, 250, 260, 250)), network)) == "1"
-    assert (
-        text(predict(strokes((100, 50, 230, 50, 150, 250), (130, 150, 250, 150)), network)) == "7"
-    )
+    assert text(predict(strokes(upstroke, stem), model)) == "1"
+    assert text(predict(strokes(upstroke, stem, (130, 250, 260, 250)), model)) == "1"
+    assert text(predict(strokes((100, 50, 230, 50, 150, 250), (130, 150, 250, 150)), model)) == "7"
 
 
-def test_the_network_decides_what_to_join(network):
-    assert (
-        text(predict(strokes((140, 50, 100, 170, 205, 170), (225, 60, 220, 250)), network)) == "4"
-    )
+def test_strokes_that_belong_together_are_joined(model):
+    assert text(predict(strokes((140, 50, 100, 170, 205, 170), (225, 60, 220, 250)), model)) == "4"
     ImageDraw.Draw(ten := strokes((200, 50, 195, 250))).ellipse((215, 140, 300, 250), None, 0, 8)
-    assert text(predict(ten, network)) == "10"
+    assert text(predict(ten, model)) == "10"
 
 
-def test_touching_pairs_are_cut(network, mnist):
+def test_touching_pairs_are_parted(model, mnist):
     pairs = [mnist.test[i : i + 2] for i in range(0, 80, 2)]
-    right = [text(predict(number(x.pixels), network)) == "{}{}".format(*x.labels) for x in pairs]
+    right = [text(predict(number(x.pixels), model)) == "{}{}".format(*x.labels) for x in pairs]
     assert np.mean(right) >= 0.75
 
 
-def test_widely_spaced_digits_stay_in_their_sloping_rows(network):
+def test_widely_spaced_digits_stay_in_their_sloping_rows(model):
     picture = write("27415 50724", (1300, 400), 60, 5, (60, 90), pitch=260, leading=110)
     turned = picture.rotate(11, Image.BICUBIC, expand=True, fillcolor="white")
-    assert text(predict(turned, network)).replace(" ", "") == "27415/50724"
+    assert text(predict(turned, model)).replace(" ", "") == "27415/50724"
 
 
-def test_an_a4_page_loses_no_digit(network, mnist):
+def test_an_a4_page_loses_no_digit(model, mnist):
     page, places = Image.new("L", (2480, 3508), 250), []
     for i, pixels in enumerate(mnist.test.pixels[:300]):
         places.append((200 + 75 * (i % 15) + 250 * (i % 15 // 5), 150 + 160 * (i // 15)))
         page.paste(130 * (i % 30 >= 25), places[-1], Image.fromarray(enlarged(pixels, 2)))
-    readings = predict(page, network)
+    readings = predict(page, model)
     distances = np.abs(np.array([x.box[:2] for x in readings])[:, None] - places).max(axis=2)
     assert distances.min(axis=0).max() <= 25
     nearest = [readings[i] for i in distances.argmin(axis=0)]
     assert np.mean([x.label for x in nearest] == mnist.test.labels[:300]) > 0.95
-    # Depending on the processor's rounding, so short a training may cut a 4 in two.
-    assert len(readings) <= 303
+    assert len(readings) == 300
     assert len({(x.row, x.number) for x in readings}) == 60
 
 
-def test_what_is_no_digit_is_unsure(network):
+def test_what_is_no_digit_is_unsure(model):
     marked = {}
     for character in "AEFHKMNRWXkmx?-+#":  # in Pillow's own font, which training does not use
         picture = Image.new("L", (200, 200), 255)
         ImageDraw.Draw(picture).text((40, 20), character, 0, ImageFont.load_default(120))
-        marked[character] = any(x.unsure for x in predict(picture, network))
+        marked[character] = any(x.unsure or x.problem for x in predict(picture, model))
     assert marked["M"] and marked["?"] and marked["-"] and np.mean([*marked.values()]) > 0.8
-    assert not any(x.unsure for x in predict(write("2057", (800, 300), 150, 9, (40, 40)), network))
+    assert not any(x.unsure for x in predict(write("2057", (800, 300), 150, 9, (40, 40)), model))
 
 
-def test_unsure_readings_hold_most_mistakes(network, mnist):
+def test_a_smiley_is_no_sure_zero(model):
+    pen = ImageDraw.Draw(face := Image.new("L", (300, 300), 255))
+    pen.ellipse((50, 50, 250, 250), None, 0, 7)
+    pen.arc((95, 110, 205, 210), 20, 160, 0, 7)
+    for x in 105, 180:
+        pen.ellipse((x, 110, x + 15, 128), 0)
+    assert all(x.unsure or x.problem for x in predict(face, model))
+
+
+def test_small_zeros_are_kept(model):
+    picture = write("5", (500, 260), 150, 7, (50, 50))
+    picture = write("00", height=70, pen=7, at=(170, 60), paper=picture, pitch=65)
+    assert text(predict(picture, model)) == "500"
+
+
+def test_a_network_that_disagrees_with_the_reader_is_unsure(network):
+    shifted = replace(network, classes=(*range(1, 10), 0))
+    readings = predict(write("42", (700, 400)), shifted)
+    assert [(x.label, x.unsure) for x in readings] == [(5, True), (3, True)]
+
+
+def test_unsure_readings_hold_most_mistakes(model, mnist):
     test = mnist.test[:3000]
-    readings = predict(test.pixels, network)
+    readings = predict(test.pixels, model)
     unsure, wrong = (
         np.array([x.unsure for x in readings]),
         [x.label for x in readings] != test.labels,
@@ -101,11 +122,11 @@ def test_arrays_and_pil_images(network, mnist):
             predict(given, network)
 
 
-def test_a_bold_digit_with_no_margin(network):
+def test_a_bold_digit_with_no_margin(model):
     picture = write("2", pen=60).convert("L")
     inverted = picture.point(lambda x: 255 - x)
     crops = [x.crop(inverted.getbbox()) for x in (picture, inverted)]
-    assert [x.label for x in predict(crops, network)] == [2, 2]
+    assert [x.label for x in predict(crops, model)] == [2, 2]
 
 
 def test_the_command_prints_boxes_and_doubts(network, empty_folder):
@@ -145,16 +166,16 @@ def test_fine_tuning_keeps_the_doubt_about_non_digits(network, empty_folder, mni
     assert Config.from_toml("tuned.toml").non_digits > 0
 
 
-def test_small_writing_beside_large_is_kept(network):
+def test_small_writing_beside_large_is_kept(model):
     picture = write("27", (1200, 800), 300, 14, (50, 30))
     both = write("4052", height=50, pen=4, at=(60, 600), paper=picture, pitch=55)
-    assert text(predict(both, network)) == "27 / 4052"
+    assert text(predict(both, model)) == "27 / 4052"
 
 
-def test_a_small_digit_in_a_column_keeps_its_own_row(network):
+def test_a_small_digit_in_a_column_keeps_its_own_row(model):
     picture = write("2", (300, 600), 65, 5, (100, 30))
     picture = write("4 7 0", height=100, pen=5, at=(90, 118), paper=picture, leading=150)
-    assert text(predict(picture, network)) == "2 / 4 / 7 / 0"
+    assert text(predict(picture, model)) == "2 / 4 / 7 / 0"
 
 
 def test_word_labels_do_not_run_together(network):

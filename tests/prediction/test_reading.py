@@ -1,3 +1,5 @@
+import csv
+import os
 import struct
 import zlib
 
@@ -7,7 +9,8 @@ from PIL import Image
 
 from digitlab import predict
 from digitlab.tracking.loading import load_network
-from tests.helpers import command
+from digitlab.tracking.workspace import Workspace
+from tests.helpers import ROOT, command, python
 from tests.prediction.handwriting import STROKES, photographed, ruled, write
 
 CLEAR = 0, 0, 0, 0
@@ -30,9 +33,9 @@ KINDS = {
 }
 
 
-@pytest.fixture
-def read(champion):
-    network = load_network()
+@pytest.fixture(params=["reader", "models:/mnist@champion"])
+def read(champion, request):
+    network = load_network(request.param)
 
     def labels(picture, name="p.png", **options):
         picture.save(name, **options)
@@ -69,10 +72,10 @@ def test_bare_paper_is_blank(paper, read):
     assert read(write("", paper=paper)) == ["blank"]
 
 
-def test_a_training_image_is_read_as_it_is(read, mnist):
+def test_a_training_image_is_read_as_it_is(champion, mnist):
     for pixels in mnist.test.pixels[:5].reshape(-1, 28, 28):
-        read(Image.fromarray(255 - pixels))
-        np.testing.assert_allclose(predict("p.png")[0].pixels, pixels, atol=0.01)
+        [reading] = predict(Image.fromarray(255 - pixels), load_network())
+        np.testing.assert_allclose(reading.pixels, pixels, atol=0.01)
 
 
 def test_a_bitmap_of_another_size_is_redrawn(champion):
@@ -115,3 +118,38 @@ def test_the_preview_is_drawn_but_never_over_a_picture(champion):
     assert np.asarray(Image.open("preview.png")).std() > 10
     assert command("predict", "--preview", "mine.png", "other.png").refused("mine.png")
     assert (champion / "mine.png").read_bytes() == before
+
+
+def test_the_reader_needs_no_workspace_and_no_compiler(empty_folder):
+    write("42", (700, 400)).save("七.png")
+    write("").save("blank.png")
+    code = "import sys; sys.modules.update(numba=None, mlflow=None); import digitlab.__main__"
+    arguments = "predict", "*.png", "--csv", "--by", "picture"
+    done = python("-c", code, *arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    blank, number = csv.DictReader(done.out.splitlines())
+    assert (number["file"], number["text"], number["unsure"]) == ("七.png", "42", "False")
+    assert 0.9 < float(number["confidence"]) <= 1 and blank["problem"] == "blank"
+    assert done.err.strip() == "Using the shipped reader."
+    assert len(list(empty_folder.iterdir())) == 2
+
+
+def test_pictures_go_to_the_reader_unless_the_champion_learnt_other_data(champion, mnist):
+    write("4").save("p.png")
+    np.savetxt("t.csv", mnist.test.pixels[:3], "%d", ",")
+    assert "shipped reader" in command("predict", "p.png").err
+    assert "mnist@champion" in command("predict", "t.csv").err
+    Workspace().client.delete_registered_model("mnist")
+    command("train", "--data", "digits", "--register")
+    assert "digits@champion" in command("predict", "p.png").err
+
+
+@pytest.mark.keras
+def test_the_reader_can_be_trained_again(workspace):
+    assert python(ROOT / "experiments" / "train_reader.py", "--steps", 12).code == 0
+    trained = load_network("reader.npz").weights
+    assert {k: x.shape for k, x in trained.items()} == {
+        k: x.shape for k, x in load_network("reader").weights.items()
+    }
+    assert all(np.isfinite(x).all() for x in trained.values())
+    [run] = Workspace().client.search_runs("1")
+    assert run.data.metrics["class_loss"] > 0

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from distributed import Client, LocalCluster, WorkerPlugin
 from optuna.distributions import FloatDistribution, IntDistribution
 from optuna.pruners import ThresholdPruner
 
@@ -34,6 +33,7 @@ from tests.helpers import (
 from tests.learners.models import MIXED
 from tests.stores import assert_whole, children, mlflow_runs
 
+distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.xdist_group("servers")
 PASSWORD = "hush-hush"
 
@@ -51,7 +51,7 @@ def scheduler(tmp_path_factory):
         for _ in range(2):
             worker = *dask, "worker", address, *local, "--nthreads", 1, "--no-nanny"
             stack.enter_context(background(*worker, cwd=tmp_path_factory.mktemp("node"), env=apart))
-        with Client(address) as client:
+        with distributed.Client(address) as client:
             client.wait_for_workers(2, timeout=120)
         yield address
 
@@ -87,7 +87,7 @@ def postgres():
             yield f"postgresql://me:{PASSWORD}@127.0.0.1:{port}/postgres"
 
 
-class Held(WorkerPlugin):
+class Held(distributed.WorkerPlugin):
     """Keeps a worker's one thread busy until a file appears."""
 
     def __init__(self, gate):
@@ -188,7 +188,7 @@ def test_a_worker_with_other_code_is_refused(workspace, scheduler):
         slow = lambda config, *x: train(config.replace(learning_rate=config.rate / 2), *x)  # noqa: E731
         behaviour.train_evaluate = slow if wanted else train
 
-    with Client(scheduler) as client:
+    with distributed.Client(scheduler) as client:
         client.run(halve_the_rate, True)
         outcome = small_study("--name", "small", "--scheduler", scheduler)
         client.run(halve_the_rate, False)
@@ -199,7 +199,10 @@ def test_a_worker_with_other_code_is_refused(workspace, scheduler):
 def test_an_adaptive_cluster_grows_and_a_restart_loses_nothing(workspace, digits):
     study = Study("grow", Config(epochs=2), {"hidden": [5, 10, 20]}, seeds=2)
     options = {"n_workers": 0, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+    with (
+        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
         client.register_plugin(Held(str(gate := workspace / "gate")))
         cluster.adapt(maximum=2, interval="100ms", wait_count=1000)
 
@@ -225,7 +228,7 @@ def test_a_scheduler_that_dies_is_named(workspace):
         until(lambda: answers(port))
 
         def kill_when_asked():
-            with Client(f"tcp://127.0.0.1:{port}", set_as_default=False) as client:
+            with distributed.Client(f"tcp://127.0.0.1:{port}", set_as_default=False) as client:
                 until(
                     lambda: client.run_on_scheduler(
                         lambda dask_scheduler: len(dask_scheduler.tasks)
@@ -250,7 +253,7 @@ def test_a_client_prunes_and_outlives_a_lost_worker(workspace, scheduler, mnist)
         "lossy", Config(epochs=30), tune=tune, trials=8, seeds=1, pruner=ThresholdPruner(0.85)
     )
     data = mnist.train.pixels[:14_000], mnist.train.labels[:14_000]
-    with Client(scheduler) as client:
+    with distributed.Client(scheduler) as client:
         address, pid = next(iter(client.run(os.getpid).items()))
 
         def kill_when_busy():

@@ -100,7 +100,7 @@ def decode(
     for owner, name in enumerate(sources):
         for number, page in enumerate(opened(name, fitting.longest)):
             if (image := fitting.image(page)) is None:
-                faults[name] = f"{Path(name).name} is not read as one digit"
+                faults[name] = f"{Path(*Path(name).parts[-2:])} is not read as one digit"
                 continue
             images.append(image)
             keys.append(pictures.key_of(page, sources[name], number))

@@ -1,0 +1,1 @@
+"""The made scenes that train_reader.py learns from."""
