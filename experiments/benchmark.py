@@ -24,7 +24,7 @@ from digitlab.cli.shell import execute, print_table
 PARTS: dict[str, Callable[..., Rows]] = {
     part.__name__: part
     for part in (
-        *(epochs.online, epochs.dense, epochs.conv, epochs.sprint, shapes.shapes),
+        *(epochs.cores, epochs.online, epochs.dense, epochs.conv, epochs.sprint, shapes.shapes),
         *(commands.overheads, commands.scale, commands.workers, commands.study, fairness.fairness),
         selection.selection,
     )

@@ -2,7 +2,7 @@
 
 A convolution is a small dense layer, applied to every square patch of an image with the same
 weights. So its gradients are a dense layer's, added up over the patches. Pooling then keeps the
-largest sum of each 2x2 block, and on the way back only that one takes the blame.
+largest sum of each 2x2 block, and on the way back only that one gets the delta.
 
 Images have the axes (image, y, x, channel), and W has (y, x, channel in, channel out).
 """
@@ -27,7 +27,7 @@ class ConvLayer:
         return np.tensordot(self.patches, self._unpool(delta), (places, places)), delta.sum(places)
 
     def backward(self, delta: np.ndarray) -> np.ndarray:
-        """A pixel takes the blame of every patch that it lies in."""
+        """A pixel sums the deltas of every patch that it lies in."""
         delta = self._unpool(delta)
         (count, height, width, _), (size, _, channels, _) = delta.shape, self.W.shape
         error = np.zeros((count, height + size - 1, width + size - 1, channels), delta.dtype)

@@ -30,11 +30,11 @@ class DenseLayer:
         return self.a @ self.W + self.b
 
     def gradients(self, delta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A weight matters as far as its input was active and its node is to blame."""
+        """A weight's gradient is its input times its node's delta."""
         return self.a.T @ delta, delta.sum(axis=0)
 
     def backward(self, delta: np.ndarray) -> np.ndarray:
-        """Each node below takes the blame of the nodes that it feeds, by weight."""
+        """Backpropagate: each node below sums the deltas of the nodes that it feeds, by weight."""
         return delta @ self.W.T
 
 

@@ -26,11 +26,14 @@ if TYPE_CHECKING:
     from digitlab.training.results import Epoch, Result
 
 FEW_IMAGES = 50
+COMMON = "hidden", "conv", "epochs", "learning_rate", "optimizer", "batch_size", "backend", "seed"
+OF_TUTORIALS = "init", "init_scale", "bias", "targets", "input_range", "backprop", "shuffle"
 FIGURES = "train_seconds", "validation_accuracy", "test_accuracy", "best_epoch", "ending"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    parser.usage = "%(prog)s [RECIPE.toml] [--data DATA] [options]"
     add("recipe", nargs="?", type=Path, metavar="RECIPE.toml", help="a file of settings")
     add("--test", action="store_true", help="also measure on the test images")
     add("--register", action="store_true", help="then register it, as `digitlab register` does")
@@ -38,10 +41,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     hint = f"what chooses the epoch and the champion: {', '.join(METRICS)}"
     add("--metric", default="accuracy", metavar="NAME", help=hint)
     add("--start-from", metavar="MODEL", help="fine-tune this model: a URI, run id or .npz")
+    add("--threads", type=int, metavar="N", help="use at most this many (default: the free cores)")
     add_json_option(parser)
+    _add_settings(parser, "common settings", COMMON)
     add_data_options(parser)
-    group, defaults = parser.add_argument_group("settings"), Config().as_text()
-    for name, field in Config.model_fields.items():
+    others = [name for name in Config.model_fields if name not in (*COMMON, *OF_TUTORIALS)]
+    _add_settings(parser, "further settings", others)
+    _add_settings(parser, "settings that reproduce the tutorial programs", OF_TUTORIALS)
+
+
+def _add_settings(parser: argparse.ArgumentParser, title: str, names: Sequence[str]) -> None:
+    group = parser.add_argument_group(title)
+    defaults = Config().as_text()
+    for name in names:
+        field = Config.model_fields[name]
         flag = f"--{name.replace('_', '-')}"
         hint = f"{field.description}" + ("" if field.default is None else f" ({defaults[name]})")
         if field.annotation is bool:
@@ -51,6 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from digitlab.backends.cores import limited_to
     from digitlab.training.gradients import gradient_fault
     from digitlab.training.loop import check_trainable, train_evaluate
 
@@ -66,9 +80,10 @@ def run(args: argparse.Namespace) -> None:
     from digitlab.tracking.workspace import Workspace
 
     runs = SingleRuns(Workspace(), dataset)
-    result = train_evaluate(
-        config, dataset, test=args.test, on_epoch=show_epoch, start_from=start, metric=metric
-    )
+    with limited_to(args.threads):
+        result = train_evaluate(
+            config, dataset, test=args.test, on_epoch=show_epoch, start_from=start, metric=metric
+        )
     name = f"{Path(config.backend).stem} {config.as_text()['hidden']}"
     tags = {STARTED_FROM: origin.id} if (origin := known_run(args.start_from)) else {}
     stored = runs.record(result, args.recipe.stem if args.recipe else name, tags)

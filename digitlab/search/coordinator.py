@@ -23,7 +23,7 @@ from digitlab.search.journal import Journal
 from digitlab.search.plan import Plan
 from digitlab.search.recording import Recorder
 from digitlab.search.signals import interrupt_deferred
-from digitlab.search.workers import OTHER_CODE, Order, Outcome, Workers
+from digitlab.search.workers import OTHER_CODE, Outcome, Task, Workers
 from digitlab.tracking.running import OpenStudy
 from digitlab.tracking.runs import StoredDetails, find_runs
 from digitlab.tracking.studies import load_ranking
@@ -121,12 +121,12 @@ class Coordinator:
         self.running += 1
         learner, is_trial = portable(job.learner, job.learner.model), job.trial is not None
         metric = self.plan.design.metric
-        order = Order(learner, is_trial, self.behaviour, metric, self._fold(job), job.pruning)
+        task = Task(learner, is_trial, self.behaviour, metric, self._fold(job), job.pruning)
         if is_trial and self.study.is_cross_fitted:
             last = job.learner.seed + SEED_STRIDE - 1  # no finalist gets that far
             seeds = range(last, last - self.plan.outline.trial_seeds + 1, -1)
-            order = replace(order, further_seeds=tuple(seeds))
-        self.workers.start(order, lambda outcome: self.ended.put((job, outcome)))
+            task = replace(task, further_seeds=tuple(seeds))
+        self.workers.start(task, lambda outcome: self.ended.put((job, outcome)))
 
     def _fold(self, job: Job) -> tuple[int, int] | None:
         return (job.fold, self.folds) if job.fold is not None and self.folds else None

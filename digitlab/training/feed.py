@@ -8,7 +8,7 @@ import numpy as np
 
 from digitlab.backends import Backend
 from digitlab.backends.kernels.compiler import kernel
-from digitlab.backends.kernels.scalars import tally
+from digitlab.backends.kernels.scalars import add_unordered
 from digitlab.data.dataset import Split
 from digitlab.model.config import Config
 from digitlab.model.losses import LOSSES, NO_CLASS
@@ -163,10 +163,10 @@ def _standardise(inputs: np.ndarray, gain: np.float32, offsets: np.ndarray) -> N
     for image in range(len(inputs)):
         row, total, squares = inputs[image], np.float32(0), np.float32(0)
         for i in range(len(row)):
-            total = tally(total, row[i])
+            total = add_unordered(total, row[i])
         mean = total / np.float32(len(row))
         for i in range(len(row)):
-            squares = tally(squares, (row[i] - mean) * (row[i] - mean))
+            squares = add_unordered(squares, (row[i] - mean) * (row[i] - mean))
         factor = gain / np.float32(math.sqrt(squares / len(row) + FLAT))
         for i in range(len(row)):
             row[i] = (row[i] - mean) * factor + offsets[i]

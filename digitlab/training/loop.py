@@ -132,7 +132,7 @@ def _train(
     for number in range(1, config.epochs + 1):
         started, loss, seen = time.perf_counter(), 0.0, 0
         for inputs, labels, done in feed.epoch():
-            progress = (number - 1 + done * bool(schedule.step)) / config.epochs
+            progress = (number - 1 + (done if schedule.step else 0)) / config.epochs
             loss += trainer.train(inputs, labels, config.rate * schedule.share(progress))
             seen += len(labels)
         network, loss = trainer.network(), loss / seen

@@ -1,4 +1,4 @@
-"""Seconds an epoch, on one core."""
+"""Seconds an epoch."""
 
 import statistics
 import time
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from loky import cpu_count
 
 from benchmarks import peers
 from benchmarks.measuring import Rows, one_core
@@ -18,6 +19,26 @@ from digitlab.data.dataset import Dataset
 BOOK = Config.from_toml(Path(__file__).parents[1] / "scratch_book.toml").replace(epochs=3)
 ADAM = Config(optimizer="adam", batch_size=128, epochs=3)
 HEADER: list[object] = ["", "seconds", "test accuracy", "time against scratch"]
+
+
+def cores(dataset: Dataset) -> Rows:
+    """Seconds an epoch on the whole machine, beside one thread and beside PyTorch."""
+    configs = {
+        "conv 16, 32; 128 nodes; batch 128": ADAM.replace(conv=(16, 32), hidden=128),
+        "conv 32, 64; 128 nodes; batch 128": ADAM.replace(conv=(32, 64), hidden=128),
+        "784, 784; batch 200": ADAM.replace(hidden=(784, 784), batch_size=200),
+        "800 sigmoid; batch 128": ADAM.replace(hidden=800, activation="sigmoid"),
+        "100; batch 64": ADAM.replace(hidden=100, batch_size=64),
+    }
+    yield ["", "scratch", "on one thread", "PyTorch", "PyTorch, bfloat16"]
+    for name, config in configs.items():
+        timings = [_ours(config, dataset), _ours(config, dataset, threads=1)]
+        if find_spec("torch"):
+            rival = partial(peers.torch_loop, peers.Problem(config, dataset), threads=cpu_count())
+            timings += [rival(), rival(bfloat16=True)]
+        own, *others = (statistics.median(seconds) for seconds, _ in timings)
+        cells = [f"{x:.3f} ({x / own:.1f}x)" for x in others]
+        yield [name, f"{own:.3f}", *cells, *[""] * (3 - len(cells))]
 
 
 def online(dataset: Dataset) -> Rows:
@@ -92,8 +113,8 @@ def _note_time(times: list[float], epoch: object) -> None:
     times.append(time.perf_counter())
 
 
-def _ours(config: Config, dataset: Dataset) -> peers.Timing:
-    result = train_evaluate(config, dataset, test=True)
+def _ours(config: Config, dataset: Dataset, threads: int | None = None) -> peers.Timing:
+    result = train_evaluate(config, dataset, test=True, threads=threads)
     return [epoch.seconds for epoch in result.history], result.test_accuracy or 0
 
 

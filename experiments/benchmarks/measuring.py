@@ -14,6 +14,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from digitlab import DigitlabError
+from digitlab.backends.cores import limited_to
 
 Rows = Iterator[list[object]]  # the first is the header
 
@@ -25,7 +26,7 @@ def one_core() -> Iterator[None]:
     cores = bind()
     bind(cores[:1])
     try:
-        with threadpool_limits(1):
+        with threadpool_limits(1), limited_to(1):
             yield
     finally:
         bind(cores)

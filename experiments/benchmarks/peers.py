@@ -105,11 +105,13 @@ def keras_fit(problem: Problem) -> Timing:
     return [seconds] * config.epochs, problem.accuracy(outputs)
 
 
-def torch_loop(problem: Problem, channels_last: bool) -> Timing:
+def torch_loop(
+    problem: Problem, channels_last: bool = True, threads: int = 1, bfloat16: bool = False
+) -> Timing:
     import torch
     from torch import nn
 
-    torch.set_num_threads(1)
+    torch.set_num_threads(threads)
     torch.manual_seed(problem.config.seed)
     config = problem.config
     model: Any = nn.Sequential()
@@ -117,19 +119,22 @@ def torch_loop(problem: Problem, channels_last: bool) -> Timing:
         model.extend([nn.Conv2d(before, after, config.kernel_size), nn.MaxPool2d(2), nn.ReLU()])
     model.append(nn.Flatten())
     for weights in problem.weights[len(config.conv) :]:
-        model.extend([nn.Linear(*weights.shape), nn.ReLU()])
+        activation = nn.Sigmoid() if config.activation == "sigmoid" else nn.ReLU()
+        model.extend([nn.Linear(*weights.shape), activation])
     layout = torch.channels_last if channels_last else torch.contiguous_format
     model = model[:-1].to(memory_format=layout)
     x, test_x = (
         torch.from_numpy(x).view(-1, 1, *problem.shape) for x in (problem.x, problem.test_x)
     )
     labels, seconds = torch.tensor(problem.y), []
-    optimizer = torch.optim.Adam(model.parameters(), config.rate)
+    optimizer = torch.optim.Adam(model.parameters(), config.rate, fused=True)
     for _ in range(config.epochs):
         started = time.perf_counter()
         for batch in torch.randperm(len(x)).split(config.batch_size):
             optimizer.zero_grad()
-            nn.functional.cross_entropy(model(x[batch]), labels[batch]).backward()
+            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+                loss = nn.functional.cross_entropy(model(x[batch]), labels[batch])
+            loss.backward()
             optimizer.step()
         seconds.append(time.perf_counter() - started)
     with torch.no_grad():

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from digitlab import Config
-from digitlab.backends.kernels import compiled
+from digitlab import Config, DigitlabError, train_evaluate
+from digitlab.backends import cores
+from digitlab.backends.kernels import compiled, team
 from digitlab.model.config import choices
 from tests.backends.cases import assert_same_steps, problem
 from tests.helpers import ROOT, python
@@ -125,3 +126,48 @@ def test_the_process_that_compiles_them_gets_the_same_weights_as_later_ones(tmp_
     compiling, loading = (python("-c", WEIGHTS, env=options, cwd=ROOT) for _ in range(2))
     assert compiling.code == 0
     assert compiling.out == loading.out
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"hidden": (300, 70), "dropout": 0.2, "l2": 0.01, "input_range": (0.1, 1)},
+        {"hidden": (50, 40), "activation": "sigmoid", "backprop": "raw_error", "batch_size": 19},
+        {"conv": (5, 17), "kernel_size": 3, "optimizer": "adam", "activation": "tanh"},
+    ],
+)
+def test_any_number_of_threads_gives_the_same_bits(options, monkeypatch):
+    config, sizes = Config(**{"batch_size": 60} | options), []
+    start, inputs, labels = problem(config, shape=(16, 16), images=131)
+    monkeypatch.setattr(team, "SHORTEST_SHARE", 1e-12)
+    monkeypatch.setattr(team, "SHORTEST_STEP", 0)
+
+    def trained(threads):
+        monkeypatch.setattr(cores, "thread_limit", lambda: threads)
+        monkeypatch.setattr(cores.load, "free_cores", lambda: sizes.append(threads) or threads)
+        trainer = compiled.Trainer(config, start)
+        losses = [trainer.train(inputs, labels, 0.01) for _ in range(3)]
+        network = trainer.network()
+        outputs = trainer.outputs(network, [inputs[:60], inputs[60:]], len(inputs))
+        return losses, [x.tobytes() for x in (*network.weights, outputs)]
+
+    assert trained(1) == trained(2) == trained(3) == trained(16)
+    assert 16 in sizes
+
+
+def test_threads_are_limited_by_the_user_and_by_other_work(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 16)
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    with cores.limited_to(6):
+        assert cores.thread_limit() == 6
+    assert cores.thread_limit() == 4
+    with pytest.raises(DigitlabError, match="threads can't be 0"):
+        train_evaluate(Config(), "digits", threads=0)
+
+    monkeypatch.setattr(cores, "_cores", lambda: 16)
+    monkeypatch.setattr(cores, "_others_seconds", lambda: 0)
+    load, free = cores.Load(), []
+    for busy in 0, 0, 0, 0, 0, 11, 16:
+        load.time, load.others = load.time - 1000, -1000 * busy
+        free.append(load.free_cores())
+    assert free == [2, 4, 8, 16, 16, 5, 1]

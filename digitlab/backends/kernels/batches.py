@@ -30,11 +30,27 @@ from digitlab.backends.kernels.rows import (
     sum_rows,
     transpose,
 )
-from digitlab.backends.kernels.state import Layer, layer_at
+from digitlab.backends.kernels.state import (
+    DELTAS,
+    GRADIENT,
+    INPUTS,
+    OFFSET,
+    SQUARE,
+    VALUE,
+    VELOCITY,
+    Layer,
+    layer_at,
+)
+from digitlab.backends.kernels.team import Member, finish, share, takes_task, task_of
+
+GROUP = 8  # rows that stay in one task, since a product sums pairs of rows together
 
 
 @kernel
 def run(
+    board: ndarray,
+    number: int,
+    size: int,
     ink: ndarray,
     labels: ndarray,
     kept: ndarray,
@@ -42,54 +58,119 @@ def run(
     rate: float,
     record: ndarray,
     table: ndarray,
-    out: ndarray,
-) -> float:
-    """Take one step for each batch, and return the summed loss.
+    input_errors: ndarray,
+) -> None:
+    """Go forward through each batch, and backward if there are labels, adding to the record's loss.
 
-    `out`, if it has rows, gets the last batch's derivative by its inputs. With no labels, nothing
-    is learnt, and it gets the outputs.
+    One kernel serves training and inference, since each kernel compiles all that it calls.
     """
-    settings, loss, top = record[0], 0.0, len(table) - 1
-    block = settings.block if len(labels) else len(ink)
-    for start in range(0, len(ink), max(block, 1)):
-        batch, images = ink[start : start + block], min(block, len(ink) - start)
-        inputs, first, dense = batch, 0, 0  # dense has a bit for each layer
-        for index in range(top + 1):
-            layer = layer_at(table, index)
-            dense |= _add_sums(layer, inputs, settings.paper * float32(index == 0)) << index % 63
-            inputs = layer.values[:images]
-            if index < top:
-                activate(settings.activation, flat(inputs))
-                _drop(inputs, kept[start:], first, len(layer.transposed), settings.dropout)
-                first += len(layer.transposed)
-        to_outputs(settings.softmax, inputs, targets.shape[1])
-        if len(labels) == 0:
-            for image in range(images):
-                copy(out[image], inputs[image, : out.shape[1]])
-            break
+    member, settings = Member(board, number, size), record[0]
+    block = settings.block if len(labels) else max(len(ink), 1)
+    for start in range(0, len(ink), block):
+        batch = ink[start : start + block]
+        _forward(member, batch, kept[start:], targets.shape[1], settings, table)
+        if len(labels):
+            while takes_task(member, 1):
+                _compare(layer_at(table, len(table) - 1), labels[start:][:block], targets, settings)
+            _backward(member, batch, kept[start:], rate, settings, table, input_errors)
+    finish(member)
 
-        for image in range(images):
-            target = targets[labels[start + image]]
-            loss += output_loss(settings.loss, (inputs[image], target, layer.deltas[image]))
-            for i in range(len(target) * settings.raw_error):
-                layer.errors[image, i] = inputs[image, i] - target[i]
-        settings.steps += 1
-        for index in range(top, -1, -1):
-            layer, below = layer_at(table, index), layer_at(table, max(index - 1, 0))
-            error = below.deltas[:images] if index else out[:images]
-            _hand_down(layer, error, settings.raw_error)
+
+@inlined
+def _forward(
+    member: Member, batch: ndarray, kept: ndarray, classes: int, settings: Any, table: ndarray
+) -> None:
+    """Fill in each layer's values = activation((paper + inputs) @ weights + bias)."""
+    inputs, paper, first_node = batch, settings.paper, 0
+    tasks = _row_tasks(member, len(batch))
+    for index in range(len(table)):
+        layer = layer_at(table, index)
+        while takes_task(member, 1):
+            sum_rows(layer.bias, OFFSET, paper, layer.weights if paper else layer.weights[:0])
+            add_row(layer.bias[OFFSET], ONE, layer.bias[VALUE])
+            layer.is_dense[0, INPUTS] = find_nonzero(inputs, len(layer.weights), layer.by_row)
+        while takes_task(member, tasks):
+            rows = share(len(batch), task_of(member), tasks, GROUP)
+            sums, mask = layer.values[rows], layer.by_row[:, rows.start :]
+            copy_rows(sums, layer.bias, OFFSET)
+            is_dense = layer.is_dense[0, INPUTS] == 1
+            add_product(sums[:, :], inputs[rows, :], mask, is_dense, layer.weights[:, :])
+            if index == len(table) - 1:
+                to_outputs(settings.softmax, sums, classes)
+            else:
+                activate(settings.activation, flat(sums))
+                _drop(sums, kept[rows], first_node, len(layer.transposed), settings.dropout)
+        inputs, paper = layer.values[: len(batch)], ZERO
+        first_node += len(layer.transposed)
+
+
+@inlined
+def _compare(top: Layer, labels: ndarray, targets: ndarray, settings: Any) -> None:
+    """From the outputs to the last layer's deltas."""
+    for image in range(len(labels)):
+        outputs, target = top.values[image], targets[labels[image]]
+        settings.summed_loss += output_loss(settings.loss, (outputs, target, top.deltas[image]))
+        if settings.raw_error:
+            for i in range(len(target)):
+                top.errors[image, i] = outputs[i] - target[i]
+    settings.steps += 1
+
+
+@inlined
+def _backward(
+    member: Member,
+    batch: ndarray,
+    kept: ndarray,
+    rate: float,
+    settings: Any,
+    table: ndarray,
+    input_errors: ndarray,
+) -> None:
+    """Backpropagate and step each layer. `input_errors`, if it has rows, gets the batch's."""
+    images, tasks, first_node = len(batch), _row_tasks(member, len(batch)), kept.shape[1]
+    for index in range(len(table) - 1, -1, -1):
+        layer, below = layer_at(table, index), layer_at(table, max(index - 1, 0))
+        inputs, paper = (below.values[:images], ZERO) if index else (batch, settings.paper)
+        errors = below.deltas[:images] if index else input_errors[:images]
+        deltas = layer.errors[: len(errors)] if settings.raw_error else layer.deltas[: len(errors)]
+        first_node -= len(below.transposed)
+        while takes_task(member, 2):
+            if task_of(member) == 0:
+                sum_rows(layer.bias, GRADIENT, ONE, layer.deltas[:images])
+            else:
+                transpose_mask(layer.by_column, layer.by_row, images)
+                nodes = len(layer.transposed)
+                layer.is_dense[0, DELTAS] = find_nonzero(deltas, nodes, layer.delta_mask)
+
+        while takes_task(member, tasks if len(errors) else 0):
+            rows = share(images, task_of(member), tasks, GROUP)
+            own, mask = errors[rows], layer.delta_mask[:, rows.start :]
+            fill(flat(own), ZERO)
+            is_dense = layer.is_dense[0, DELTAS] == 1
+            add_product(own[:, :], deltas[rows, :], mask, is_dense, layer.transposed[:, :])
             if index:
-                first -= len(below.transposed)
-                _drop(error, kept[start:], first, len(below.transposed), settings.dropout)
+                _drop(own, kept[rows], first_node, len(below.transposed), settings.dropout)
                 if settings.raw_error:
-                    copy(flat(below.errors), flat(error))
-                apply_slope(
-                    settings.activation, flat(error), flat(below.values), ONE - settings.dropout
-                )
-            inputs, paper = (below.values[:images], ZERO) if index else (batch, settings.paper)
-            squares = _update(layer, inputs, dense >> index % 63 & 1 == 1, paper, rate, settings)
-            loss += settings.l2 / 2 * squares
-    return loss
+                    copy(flat(below.errors[rows]), flat(own))
+                values = flat(below.values[rows])
+                apply_slope(settings.activation, flat(own), values, ONE - settings.dropout)
+
+        bands = layer.squares.shape[1]
+        while takes_task(member, bands):
+            band = task_of(member)
+            layer.squares[0, band] = _update(layer, band, member, inputs, paper, rate, settings)
+        while takes_task(member, 1):
+            for band in range(bands):
+                settings.summed_loss += settings.l2 / 2 * layer.squares[0, band]
+            if settings.bias:
+                bias = layer.bias
+                arrays = bias[VALUE], bias[VELOCITY], bias[SQUARE], bias[GRADIENT]
+                step(arrays, images, rate, False, settings)
+
+
+@inlined
+def _row_tasks(member: Member, rows: int) -> int:
+    return max(min(member.of, rows // GROUP), 1)
 
 
 @inlined
@@ -98,73 +179,57 @@ def step(arrays: Any, images: int, rate: float, is_weights: bool, settings: Any)
     correction = bias_correction(
         settings.optimizer, (float(settings.steps), float(settings.momentum))
     )
-    shrink = float32(1 - rate * settings.weight_decay * is_weights)
+    shrink = float32(1 - rate * settings.weight_decay) if is_weights else ONE
     factors = ONE / float32(images), settings.l2 * float32(is_weights), shrink
     return descend(
         settings.optimizer, arrays, float32(rate * correction), settings.momentum, factors
     )
 
 
-@inlined
-def _add_sums(layer: Layer, inputs: ndarray, paper: float32) -> bool:
-    """values = (paper + inputs) @ weights + bias. Return whether the inputs are dense."""
-    sums = layer.values[: len(inputs)]
-    sum_rows(layer.bias, 4, paper, layer.weights[: len(layer.weights) if paper else 0])
-    add_row(layer.bias[4], ONE, layer.bias[0])
-    copy_rows(sums, layer.bias, 4)
-    is_dense = find_nonzero(inputs, len(layer.weights), layer.by_row)
-    add_product(sums[:, :], inputs[:, :], layer.by_row[:, :], is_dense, layer.weights[:, :])
-    return is_dense
-
-
 @subroutine
 def _drop(values: ndarray, kept: ndarray, first: int, nodes: int, dropout: float32) -> None:
+    if kept.shape[1] == 0:
+        return
     scale = ONE / (ONE - dropout)
-    for image in range(len(values) if kept.shape[1] else 0):
+    for image in range(len(values)):
         row, flags = values[image], kept[image, first:]
         for i in range(nodes):
             row[i] *= scale * float32(flags[i])
 
 
 @inlined
-def _hand_down(layer: Layer, error: ndarray, raw_error: bool) -> None:
-    """error = deltas @ weights.T"""
-    blame = layer.errors[: len(error)] if raw_error else layer.deltas[: len(error)]
-    fill(flat(error), ZERO)
-    is_dense = find_nonzero(blame, len(layer.transposed), layer.delta_mask)
-    add_product(error[:, :], blame[:, :], layer.delta_mask[:, :], is_dense, layer.transposed[:, :])
-
-
-@inlined
 def _update(
-    layer: Layer, inputs: ndarray, is_dense: bool, paper: float32, rate: float, settings: Any
+    layer: Layer,
+    band: int,
+    member: Member,
+    inputs: ndarray,
+    paper: float32,
+    rate: float,
+    settings: Any,
 ) -> float:
-    """Step a layer's parameters. Return the sum of its squared weights before the step."""
-    images, squares, bias = len(inputs), 0.0, layer.bias
-    deltas, summed = layer.deltas[:images], bias[3]
-    sum_rows(bias, 3, ONE, deltas)
-    transpose_mask(layer.by_column, layer.by_row, images)
-    for start in range(0, len(layer.weights), WORD):
-        stop = min(start + WORD, len(layer.weights))
-        gradient, weights = layer.gradient[: stop - start], layer.weights[start:stop]
-        for row in range(len(gradient) if paper else 0):
-            add_row(gradient[row], paper, summed)
-        left, mask = inputs[:, start:stop].T, layer.by_column[:, start:]
-        add_product(gradient[:, :], left, mask, is_dense, deltas[:, :])
-        # An input that has always been zero, as in an image's corners, has moved no weight yet.
-        moving = -1 if paper or settings.l2 or settings.weight_decay else _fed(layer, start, images)
-        while moving:  # a run of its bits at a time
-            first = trailing_zeros(moving)
-            last = min(first + trailing_zeros(~(moving >> first)), len(weights))
-            rows = slice(first, last)
-            memories = flat(layer.velocity[start:][rows]), flat(layer.square[start:][rows])
-            arrays = flat(weights[rows]), memories[0], memories[1], flat(gradient[rows])
-            squares += step(arrays, images, rate, True, settings)
-            moving = moving >> last << last if last < len(weights) else 0
-        if layer.transposed.shape[1]:
-            transpose(layer.transposed[:, start:], weights[:, : len(layer.transposed)])
-    if settings.bias:
-        step((bias[0], bias[1], bias[2], summed), images, rate, False, settings)
+    """Step a band of a layer's weights. Return the sum of their squares before the step."""
+    images, start, squares = len(inputs), band * WORD, 0.0
+    weights = layer.weights[start : start + WORD]
+    gradient = layer.gradient[member.number * WORD :][: len(weights)]
+    if paper:
+        for row in range(len(gradient)):
+            add_row(gradient[row], paper, layer.bias[GRADIENT])
+    left, mask = inputs[:, start : start + len(weights)].T, layer.by_column[:, start:]
+    add_product(
+        gradient[:, :], left, mask, layer.is_dense[0, INPUTS] == 1, layer.deltas[:images, :]
+    )
+    # An input that has always been zero, as in an image's corners, has moved no weight yet.
+    moving = -1 if paper or settings.l2 or settings.weight_decay else _fed(layer, start, images)
+    while moving:  # a run of its bits at a time
+        first = trailing_zeros(moving)
+        last = min(first + trailing_zeros(~(moving >> first)), len(weights))
+        rows = slice(first, last)
+        velocity, square = flat(layer.velocity[start:][rows]), flat(layer.square[start:][rows])
+        arrays = flat(weights[rows]), velocity, square, flat(gradient[rows])
+        squares += step(arrays, images, rate, True, settings)
+        moving = moving >> last << last if last < len(weights) else 0
+    if layer.transposed.shape[1]:
+        transpose(layer.transposed[:, start:], weights[:, : len(layer.transposed)])
     return squares
 
 

@@ -9,6 +9,8 @@ from digitlab.backends.kernels import batches, online, state
 from digitlab.backends.kernels.compiler import kernel
 from digitlab.backends.kernels.nodes import ACTIVATIONS, LOSSES, OPTIMIZERS
 from digitlab.backends.kernels.stages import Stage
+from digitlab.backends.kernels.state import VALUE
+from digitlab.backends.kernels.team import Shared, Team
 from digitlab.model.config import Config
 from digitlab.model.layers import Conv
 from digitlab.model.losses import NO_CLASS
@@ -33,7 +35,11 @@ class Trainer(Backend):
         is_plain = config.optimizer == "sgd" and bool(config.hidden) and not any(extras)
         self.is_online = config.batch_size == 1 and is_plain
         self.pixels, self.record = start.style.size, state.settings_for(config)
+        self.summed_loss = self.record["summed_loss"]
         self.paper = float(self.record["paper"][0])
+        self.team = Team()
+        self._learn = Shared(batches.run, self.team, config.batch_size)
+        self._infer = Shared(batches.run, self.team, CHUNK)
         self._allocate(CHUNK)
         nothing = np.empty((0, self.pixels), np.float32)
         self.train(nothing, NO_LABELS, 0.0)  # compile now, outside the timed epochs
@@ -66,19 +72,19 @@ class Trainer(Backend):
         return loss
 
     def network(self) -> Network:
-        weights = [x.weights[0] for x in self.stages]
+        weights = [x.weights[VALUE] for x in self.stages]
         weights += [x.weights[:, : len(x.transposed)] for x in self.layers]
-        biases = [x.bias[0] for x in self.stages]
-        biases += [x.bias[0, : len(x.transposed)] for x in self.layers]
+        biases = [x.bias[VALUE] for x in self.stages]
+        biases += [x.bias[VALUE, : len(x.transposed)] for x in self.layers]
         return self.start.with_parameters(map(np.copy, weights), map(np.copy, biases))
 
     def outputs(self, latest: Predictor, blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
         rest = outputs = np.empty((rows, len(latest.classes)), np.float32)
-        given = NO_LABELS, NO_DROPOUT, self.targets, 0.0, self.record, self.table
         for inputs in blocks:
             if len(inputs) > min(CHUNK, len(rest)):
                 raise ValueError(f"blocks must have at most {CHUNK} rows each, and {rows} in all")
-            batches.run(self._features(self._checked(inputs)), *given, rest)
+            self._dense(self._features(self._checked(inputs)), NO_LABELS, NO_DROPOUT, 0.0)
+            rest[: len(inputs)] = self.layers[-1].values[: len(inputs), : rest.shape[1]]
             rest = rest[len(inputs) :]
         return outputs[: rows - len(rest)]
 
@@ -98,7 +104,10 @@ class Trainer(Backend):
         self, inputs: np.ndarray, labels: np.ndarray, kept: np.ndarray, rate: float
     ) -> float:
         given = self.targets, float(rate), self.record, self.table, self.errors
-        return batches.run(inputs, labels, kept, *given)
+        self.summed_loss[0] = 0
+        run = self._learn if len(labels) else self._infer
+        run(len(inputs), inputs, labels, kept, *given)
+        return float(self.summed_loss[0])
 
     def _allocate(self, block: int) -> None:
         if self.record["steps"][0]:
@@ -108,9 +117,9 @@ class Trainer(Backend):
         for depth, layer in enumerate(self.start.layers):
             if isinstance(layer, Conv):
                 shape = self.stages[-1].shape if depth else self.start.style.shape
-                self.stages.append(Stage(layer, shape, block, passes_errors=depth > 0))
+                self.stages.append(Stage(layer, shape, block, self.team, depth > 0))
             else:
-                self.layers.append(state.layer_for(layer, block, passes_errors=depth > 0))
+                self.layers.append(state.layer_for(layer, block, self.team.limit, depth > 0))
         self.table, width = state.table_of(self.layers), self.layers[0].transposed.shape[1]
         shapes = (
             (block if width else 0, width),

@@ -9,7 +9,7 @@ from numpy import float32, int32, ndarray
 from digitlab.backends.kernels.compiler import inlined, subroutine, switch
 from digitlab.backends.kernels.lanes import flat
 from digitlab.backends.kernels.rows import ONE, TWO, ZERO
-from digitlab.backends.kernels.scalars import float_with_bits, tally
+from digitlab.backends.kernels.scalars import add_unordered, float_with_bits
 from digitlab.model.activations import LEAK
 from digitlab.model.losses import TINY
 from digitlab.model.optimizers import ADAM_BETA_2, ADAM_EPSILON
@@ -173,7 +173,7 @@ def _on_parameters(rule: Any) -> Any:
         (values, velocity, square, gradient), (mean, l2, shrink), squares = arrays, factors, ZERO
         for i in range(len(values)):
             value = values[i]
-            squares = tally(squares, value * value)
+            squares = add_unordered(squares, value * value)
             slope = (gradient[i] + l2 * value) * mean
             step, speed, square[i] = rule(slope, velocity[i], square[i], rate, momentum)
             velocity[i] = ZERO if abs(speed) < NEGLIGIBLE else speed

@@ -16,8 +16,8 @@ from digitlab.backends.kernels.compiler import inlined, kernel
 from digitlab.backends.kernels.nodes import activate, apply_slope, output_loss, to_outputs
 from digitlab.backends.kernels.products import add_product, find_nonzero, transpose_mask
 from digitlab.backends.kernels.rows import ONE, ZERO, add_row, copy, fill, sum_rows, transpose
-from digitlab.backends.kernels.scalars import tally
-from digitlab.backends.kernels.state import layer_at
+from digitlab.backends.kernels.scalars import add_unordered
+from digitlab.backends.kernels.state import GRADIENT, OFFSET, VALUE, layer_at
 
 BLOCK = 48  # images that share one pass over the first layer
 
@@ -41,8 +41,9 @@ def train(
     paper, pixels, weights = settings.paper, ink.shape[1], layer.weights[:, :]
     everything, by_row, totals = layer.by_row[:0, :], layer.by_row[:, :], overlaps[BLOCK]
     # The paper moves every pixel's row alike. That is kept as one row, `owed`, until the end.
-    bias, owed, summed, on_paper = layer.bias[0], layer.bias[2], layer.bias[3], layer.bias[4]
-    sum_rows(layer.bias, 4, paper, layer.weights)
+    bias, owed = layer.bias[VALUE], layer.gradient[0]
+    summed, on_paper = layer.bias[GRADIENT], layer.bias[OFFSET]
+    sum_rows(layer.bias, OFFSET, paper, layer.weights)
     fill(owed, ZERO)
     for start in range(0, len(ink), BLOCK):
         block = ink[start : start + BLOCK]
@@ -50,7 +51,7 @@ def train(
         for t in range(len(block)):
             total = ZERO
             for pixel in range(pixels):
-                total = tally(total, block[t, pixel])
+                total = add_unordered(total, block[t, pixel])
             totals[t], row = total, layer.values[t]
             for i in range(len(row)):
                 row[i] = bias[i] + on_paper[i] + total * owed[i]
@@ -71,13 +72,15 @@ def train(
 
         transpose_mask(layer.by_column, layer.by_row, len(block))
         add_product(weights, transposed[:, :], layer.by_column[:, :], is_dense, steps)
-        for t in range(len(block) if paper else 0):
-            add_row(on_paper, paper * (totals[t] + paper * float32(pixels)), layer.deltas[t])
-        sum_rows(layer.bias, 3, ONE, layer.deltas[: len(block)])
+        if paper:
+            for t in range(len(block)):
+                add_row(on_paper, paper * (totals[t] + paper * float32(pixels)), layer.deltas[t])
+        sum_rows(layer.bias, GRADIENT, ONE, layer.deltas[: len(block)])
         add_row(bias, float32(settings.bias), summed)
         add_row(owed, paper, summed)
-    for pixel in range(pixels if paper else 0):
-        add_row(layer.weights[pixel], ONE, owed)
+    if paper:
+        for pixel in range(pixels):
+            add_row(layer.weights[pixel], ONE, owed)
     for index in range(1, len(table)):
         upper = layer_at(table, index)
         transpose(upper.weights[:, :], upper.transposed[:, : len(upper.weights)])
@@ -94,9 +97,9 @@ def _learn(t: int, target: ndarray, step: float32, settings: Any, table: ndarray
         activate(settings.activation, inputs)
         fill(inputs[len(layer.weights) :], ZERO)
         for node in range(len(layer.transposed)):
-            total, weights = layer.bias[0, node], layer.transposed[node]
+            total, weights = layer.bias[VALUE, node], layer.transposed[node]
             for i in range(len(inputs)):
-                total = tally(total, weights[i] * inputs[i])
+                total = add_unordered(total, weights[i] * inputs[i])
             layer.values[t, node] = total
 
     layer = layer_at(table, top)
@@ -111,12 +114,12 @@ def _learn(t: int, target: ndarray, step: float32, settings: Any, table: ndarray
         fill(error, ZERO)
         for node in range(len(layer.transposed)):
             weights, change = layer.transposed[node], step * layer.deltas[t, node]
-            blame = layer.errors[t, node] if settings.raw_error else layer.deltas[t, node]
-            blame *= step if index == 1 else ONE
+            delta = layer.errors[t, node] if settings.raw_error else layer.deltas[t, node]
+            delta *= step if index == 1 else ONE
             for i in range(len(inputs)):
-                error[i] += blame * weights[i]
+                error[i] += delta * weights[i]
                 weights[i] += change * inputs[i]
-            layer.bias[0, node] += float32(settings.bias) * change
+            layer.bias[VALUE, node] += float32(settings.bias) * change
         if index > 1:
             copy(below.errors[t], error)
         apply_slope(settings.activation, error, inputs, ONE)

@@ -10,7 +10,7 @@ from digitlab.backends.kernels.compiler import FAST_MATH
 
 
 @intrinsic
-def tally(typing: Any, total: Any, term: Any) -> Any:
+def add_unordered(typing: Any, total: Any, term: Any) -> Any:
     """total + term, in a loop whose terms may be added in any order, so that it vectorises."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -10,7 +10,8 @@ from digitlab.backends.kernels import convolution
 from digitlab.backends.kernels.convolution import GROUP
 from digitlab.backends.kernels.lanes import LANES
 from digitlab.backends.kernels.products import ROWS
-from digitlab.backends.kernels.state import aligned, padded
+from digitlab.backends.kernels.state import GRADIENT, VALUE, aligned, padded
+from digitlab.backends.kernels.team import Shared, Team
 from digitlab.model.layers import Conv, pooled_side
 
 
@@ -18,17 +19,16 @@ class Stage:
     """Images are flat rows, with the channels of a pixel side by side."""
 
     def __init__(
-        self, start: Conv, shape: tuple[int, ...], block: int, passes_errors: bool
+        self, start: Conv, shape: tuple[int, ...], block: int, team: Team, passes_errors: bool
     ) -> None:
         size, _, channels, filters = start.weights.shape
         self.padding, self.passes_errors = start.padding, passes_errors
         self.shape = tuple(pooled_side(side, size, start.padding) for side in shape)
         self.frame = *(side + 2 * start.padding for side in shape), channels
-        stride, line, length = (
-            self.frame[1] * channels,
-            size * channels,
-            math.prod(self.shape) * filters,
-        )
+        stride, line = self.frame[1] * channels, size * channels
+        length = math.prod(self.shape) * filters
+        self._forward = Shared(convolution.forward, team, block)
+        self._backward = Shared(convolution.backward, team, block)
 
         # Where each patch starts: the pools' first corners, then their second, and so on.
         corner, y, x = np.indices((4, *self.shape)).reshape(3, -1)
@@ -46,14 +46,17 @@ class Stage:
         # Forward, the weights have a row for each input. Backward, they have one for each filter.
         self.by_input, self.tiled_bias = aligned((size * line, padded(filters)), (length,))
         self.by_filter, self.gradient = aligned(*[(filters, len(self.pieces) * LANES)] * 2)
-        [sums] = aligned((4 * length + 2 * LANES,))
+        [self.bias_gradient] = aligned((filters, LANES))  # threads must not share a cache line
+        [sums] = aligned((team.limit, padded(4 * length) + 2 * LANES))
         # Rows that overlap by their padding, so that the sums lie as compact as the outputs.
-        self.sums = sums, as_strided(sums, (len(starts), padded(filters) + 1), (4 * filters, 4))
-        self.active = np.zeros(length, np.uint32)  # room for a filter's nonzero deltas
+        by_place = team.limit, len(starts), padded(filters) + 1
+        self.sums = sums, as_strided(sums, by_place, (sums.strides[0], 4 * filters, 4))
+        # Room for a filter's nonzero deltas.
+        self.active = np.zeros((team.limit, length + LANES), np.uint32)
         # The values, the optimiser's two memories and the gradient.
         self.weights = np.zeros((4, *start.weights.shape), float32)
         self.bias = np.zeros((4, filters), float32)
-        self.weights[0], self.bias[0] = start.weights, start.bias
+        self.weights[VALUE], self.bias[VALUE] = start.weights, start.bias
         self._lay_out()
 
     def forward(self, inputs: ndarray, record: ndarray) -> ndarray:
@@ -61,15 +64,17 @@ class Stage:
         inside[:] = inputs.reshape(inside.shape)
         values = self.values[: len(inputs)]
         given = self.inputs, self.by_input, self.tiled_bias, *self.tables
-        convolution.forward(values, self.winners, *given, *self.sums, record)
+        self._forward(len(inputs), values, self.winners, *given, *self.sums, record)
         return values
 
     def backward(self, errors: ndarray, rate: float, record: ndarray) -> tuple[ndarray, float]:
         """Learn from the errors of its output. Return those of its input, and the L2 penalty."""
-        below = self.errors[: len(errors) * self.passes_errors]
+        below = self.errors[: len(errors) if self.passes_errors else 0]
         given = errors, self.inputs, self.values, self.winners, self.by_filter, self.pieces
-        convolution.backward(self.gradient, self.bias[3], below, *given, self.active, record)
-        self.weights[3] = self._as_weights(self.gradient)
+        found = self.gradient, self.bias_gradient, below
+        self._backward(len(errors), *found, *given, self.active, record)
+        self.weights[GRADIENT] = self._as_weights(self.gradient)
+        self.bias[GRADIENT] = self.bias_gradient[:, 0]
         penalty = convolution.update(
             self.weights.reshape(4, -1), self.bias, len(errors), rate, record
         )
@@ -92,7 +97,7 @@ class Stage:
 
     def _lay_out(self) -> None:
         filters = self.bias.shape[1]
-        self.by_input[:, :filters] = self.weights[0].reshape(-1, filters)
-        self.tiled_bias.reshape(-1, filters)[:] = self.bias[0]
+        self.by_input[:, :filters] = self.weights[VALUE].reshape(-1, filters)
+        self.tiled_bias.reshape(-1, filters)[:] = self.bias[VALUE]
         if self.passes_errors:
-            self._as_weights(self.by_filter)[:] = self.weights[0]
+            self._as_weights(self.by_filter)[:] = self.weights[VALUE]

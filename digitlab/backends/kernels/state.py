@@ -14,6 +14,10 @@ from digitlab.model.config import Config
 from digitlab.model.layers import Dense
 
 HUGE_PAGE = 2**19  # floats
+# The rows of a bias. Its offset is what each sum starts from: the bias and the paper's share.
+VALUE, VELOCITY, SQUARE, GRADIENT, OFFSET = range(5)
+INPUTS, DELTAS = range(2)  # the places in `Layer.is_dense`
+MASKS = 5  # the last fields of a Layer, which hold integers
 
 
 def settings_for(config: Config) -> ndarray:
@@ -31,7 +35,7 @@ def settings_for(config: Config) -> ndarray:
     real = {name: getattr(config, name) for name in ("momentum", "l2", "weight_decay", "dropout")}
     real["paper"] = 0 if config.conv else config.input_range[0]  # the input where there is no ink
     kinds = [(name, np.int64) for name in whole] + [(name, float32) for name in real]
-    return np.array([(*whole.values(), *real.values())], kinds)
+    return np.array([(0, *whole.values(), *real.values())], [("summed_loss", float), *kinds])
 
 
 class Layer(NamedTuple):
@@ -40,29 +44,34 @@ class Layer(NamedTuple):
     weights: ndarray  # (inputs, nodes): a row for each input, so that zeros can be skipped
     velocity: ndarray  # this and the next are the optimiser's memories
     square: ndarray
-    gradient: ndarray  # (WORD, nodes): it is used some rows at a time, while they are in the cache
+    gradient: ndarray  # WORD rows for each thread: a band at a time stays in the cache
     transposed: ndarray  # (nodes, inputs), for the way back; no columns if errors end here
-    bias: ndarray  # (5, nodes): as the first four, and a spare row
+    bias: ndarray  # (5, nodes), with the rows named above
     values: ndarray  # (block, nodes): the sums, and then the activations
     errors: ndarray  # the derivative of the loss by the activations, for `raw_error`
     deltas: ndarray  # its derivative by the sums
+    squares: ndarray  # (1, bands): the sum of each band's squared weights
     by_row: ndarray  # the mask of its nonzero inputs
     by_column: ndarray  # the same, for the transpose
     delta_mask: ndarray
     ever_fed: ndarray  # a mask of one row: the inputs that have ever been nonzero
+    is_dense: ndarray  # (1, 2): whether most inputs are nonzero, and most deltas
 
 
-def layer_for(start: Dense, block: int, passes_errors: bool) -> Layer:
+def layer_for(start: Dense, block: int, threads: int, passes_errors: bool) -> Layer:
     inputs, nodes = start.weights.shape
     width = _row_length(nodes)
-    shapes = [(inputs, width)] * 3 + [
-        (WORD, width),
-        (nodes, _row_length(inputs) * passes_errors),
-    ]
-    shapes += [(5, width)] + [(block, width)] * 3
+    matrices = aligned(
+        *[(inputs, width)] * 3,
+        (threads * WORD, width),
+        (nodes, _row_length(inputs) if passes_errors else 0),
+        (5, width),
+        *[(block, width)] * 3,
+        (1, -(-inputs // WORD)),
+    )
     masks = mask(block, inputs), mask(inputs, block), mask(block, nodes), mask(1, inputs)
-    layer = Layer._make([*aligned(*shapes), *masks])
-    layer.weights[:, :nodes], layer.bias[0, :nodes] = start.weights, start.bias
+    layer = Layer._make([*matrices, *masks, np.zeros((1, 2), np.int64)])
+    layer.weights[:, :nodes], layer.bias[VALUE, :nodes] = start.weights, start.bias
     if passes_errors:
         layer.transposed[:, :inputs] = start.weights.T
     return layer
@@ -76,7 +85,7 @@ def table_of(layers: list[Layer]) -> ndarray:
 @intrinsic
 def layer_at(typing: Any, table: Any, index: Any) -> Any:
     """The Layer that `table_of` put at this index. Its owner must keep it alive."""
-    kinds = [types.float32[:, ::1]] * (len(Layer._fields) - 4) + [types.int64[:, ::1]] * 4
+    kinds = [types.float32[:, ::1]] * (len(Layer._fields) - MASKS) + [types.int64[:, ::1]] * MASKS
     result = types.BaseTuple.from_types(kinds, Layer)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

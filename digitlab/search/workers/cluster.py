@@ -14,7 +14,7 @@ from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 
 from digitlab.data.dataset import Dataset
 from digitlab.errors import DigitlabError, address_error, first_line
-from digitlab.search.workers import OTHER_CODE, Order, Outcome, Workers, attempt
+from digitlab.search.workers import OTHER_CODE, Outcome, Task, Workers, attempt
 from digitlab.training.results import Failure
 
 BACKLOG = 32  # waiting tasks are what makes an adaptive cluster grow
@@ -61,7 +61,7 @@ class ClusterWorkers(Workers):
                 print("Waiting for Dask workers to join.", file=sys.stderr)
         return 2 * self.threads + BACKLOG if look_ahead else self.threads + 1
 
-    def start(self, order: Order, on_end: Callable[[Outcome], None], tries: int = TRIES) -> None:
+    def start(self, task: Task, on_end: Callable[[Outcome], None], tries: int = TRIES) -> None:
         def report(future: Future) -> None:
             self.futures.discard(future)
             if self.is_closed or not self._is_connected():  # `capacity` says so
@@ -70,13 +70,13 @@ class ClusterWorkers(Workers):
                 on_end(future.result())
             except (Exception, CancelledError) as error:
                 if isinstance(error, CancelledError) and tries > 1:  # as by a restart
-                    return self.start(order, on_end, tries - 1)
+                    return self.start(task, on_end, tries - 1)
                 # Dask has already tried a lost worker's task on others.
                 is_lost = isinstance(error, KilledWorker)
                 on_end(Failure(f"{type(error).__name__}: {error}", is_lost))
 
         key = f"digitlab-{uuid.uuid4()}"
-        self.futures.add(future := self.client.submit(_train, self.plugin, key, order, key=key))
+        self.futures.add(future := self.client.submit(_train, self.plugin, key, task, key=key))
         future.add_done_callback(report)
 
     def _is_connected(self) -> bool:
@@ -90,10 +90,10 @@ class ClusterWorkers(Workers):
                 self.client.unregister_worker_plugin(self.plugin)
 
 
-def _train(plugin: str, key: str, order: Order) -> Outcome:
+def _train(plugin: str, key: str, task: Task) -> Outcome:
     worker: Any = get_worker()
     dataset = worker.plugins[plugin].dataset
-    outcome = attempt(order, dataset, lambda: worker.state.tasks[key].state == "cancelled")
+    outcome = attempt(task, dataset, lambda: worker.state.tasks[key].state == "cancelled")
     if isinstance(outcome, Failure) and outcome.cause == OTHER_CODE:
         return replace(outcome, cause=f"{OTHER_CODE} ({worker.address})")
     return outcome

@@ -16,9 +16,10 @@ import psutil
 from loky import ProcessPoolExecutor
 
 from digitlab.backends import TENSORFLOW
+from digitlab.backends.cores import limited_to
 from digitlab.data.dataset import Dataset, Split
 from digitlab.search.signals import ctrl_c_ignored
-from digitlab.search.workers import Order, Outcome, Workers, attempt
+from digitlab.search.workers import Outcome, Task, Workers, attempt
 from digitlab.training.results import Failure
 
 ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -50,7 +51,7 @@ class LocalWorkers(Workers):
         return future
 
     def warm_up(self, function: Callable[..., Any], *arguments: Any) -> None:
-        """Start one more worker ahead of its first order, which waits behind this call."""
+        """Start one more worker ahead of its first task, which waits behind this call."""
         if len(self.pools) < self.count:
             self.idle.insert(0, self._new_pool(function, *arguments)[0])
 
@@ -68,14 +69,14 @@ class LocalWorkers(Workers):
     def capacity(self, look_ahead: bool) -> int:
         return self.count
 
-    def start(self, order: Order, on_end: Callable[[Outcome], None]) -> None:
+    def start(self, task: Task, on_end: Callable[[Outcome], None]) -> None:
         def report(future: Future) -> None:
             if isinstance(error := future.exception(), BrokenExecutor):
                 on_end(Failure("its worker died: it crashed, or ran out of memory", True))
             else:
                 on_end(Failure(repr(error)) if error else future.result())
 
-        self.call(_train, order, self.hollow, self.pixels).add_done_callback(report)
+        self.call(_train, task, self.hollow, self.pixels, self.count).add_done_callback(report)
 
     def close(self) -> None:
         while self.pools:
@@ -84,7 +85,8 @@ class LocalWorkers(Workers):
             self._remove_pixels()
 
     def _new_pool(self, *first: Any) -> tuple[ProcessPoolExecutor, Future]:
-        pool = ProcessPoolExecutor(1, initializer=_serve, initargs=[os.getpid()], env=ENVIRONMENT)
+        env = ENVIRONMENT | {"LOKY_MAX_CPU_COUNT": str(self.count)}  # the cores that all share
+        pool = ProcessPoolExecutor(1, initializer=_serve, initargs=[os.getpid()], env=env)
         self.pools.append(pool)
         with ctrl_c_ignored():  # the call starts its process
             return pool, pool.submit(*first)
@@ -115,9 +117,10 @@ def _serve(coordinator: int) -> None:
 _datasets: dict[Path, Dataset] = {}
 
 
-def _train(order: Order, hollow: Dataset, pixels: Path) -> Outcome:
+def _train(task: Task, hollow: Dataset, pixels: Path, workers: int) -> Outcome:
     if pixels not in _datasets:
         images = np.asarray(np.load(pixels, mmap_mode="r"))
         labels, keys = (np.load(pixels.with_suffix(f".{x}.npy")) for x in ("labels", "keys"))
         _datasets[pixels] = replace(hollow, train=Split(images, labels, keys))
-    return attempt(order, _datasets[pixels])
+    with limited_to(workers):  # the last runs take the cores of the idle workers
+        return attempt(task, _datasets[pixels])
