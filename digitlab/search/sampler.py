@@ -45,8 +45,10 @@ class SurfaceSampler(BaseSampler):
         order: Any = range(len(points))
         if self.surface:
             mean, covariance = self.surface.predict(points, self.pending)
-            # What counts is the doubt about beating the best, not about the group's level.
-            order = np.argsort(mean - OPTIMISM * _doubt(covariance, mean.argmin()), kind="stable")
+            # What counts is the uncertainty of beating the best, not of the group's level.
+            order = np.argsort(
+                mean - OPTIMISM * _standard_error(covariance, mean.argmin()), kind="stable"
+            )
         ranked = (points[i].values for i in order)
         return next(filter(self.is_new, ranked), points[0].values)
 
@@ -93,13 +95,15 @@ def choose_finalists(
         return []
     mean, covariance = surface.predict([Point(group, values) for values in found])
     cautious = mean + CAUTION * np.sqrt(np.maximum(covariance.diagonal(), 0))
-    is_long = np.array([not longest or values["epochs"] == longest for values in found])
-    rival = np.where(is_long, mean, np.inf).argmin()
-    allowed = is_long | (mean + CLEARLY * _doubt(covariance, rival) < mean[rival])
+    allowed = np.ones(len(found), bool)
+    for i, values in enumerate(found):
+        if longest and values["epochs"] != longest:
+            longer = found.index({**values, "epochs": longest})
+            allowed[i] = mean[i] + CLEARLY * _standard_error(covariance, longer)[i] < mean[longer]
     return [found[i] for i in np.argsort(cautious, kind="stable") if allowed[i]][:count]
 
 
-def _doubt(covariance: np.ndarray, other: np.intp) -> np.ndarray:
+def _standard_error(covariance: np.ndarray, other: int | np.intp) -> np.ndarray:
     """The standard deviation of each point's difference from one of them."""
     variance = covariance.diagonal() + covariance[other, other] - 2 * covariance[other]
     return np.sqrt(np.maximum(variance, 0))

@@ -71,7 +71,7 @@ class Surface:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The expected log error at each point, and the covariance of those expectations.
 
-        Trials that are `pending` lessen the doubt around them, before their results are in.
+        Trials that are `pending` lessen the uncertainty around them, before their results are in.
         """
         known, count = [*self.points, *pending], len(self.points)
         noise = self.scales[3] ** 2 * np.r_[self.noisiness, np.ones(len(pending))]

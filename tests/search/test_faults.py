@@ -50,6 +50,7 @@ def recorded():
     return count("runs WHERE status = 'FINISHED'")
 
 
+@pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
 def test_every_kind_of_stop_resumes(study, empty_folder):
     moments = [
         (signal.SIGKILL, (empty_folder / "mlruns/locks/workspace.lock").exists),  # being created

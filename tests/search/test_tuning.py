@@ -60,7 +60,7 @@ def test_groups_share_their_trials_and_all_finalists_are_near_their_best(seed, m
 
 def test_fewer_epochs_are_chosen_where_they_are_clearly_better(mnist):
     _, finalists = search(SIZES, mnist, lambda config: error(config, best_epochs=4))
-    assert np.median([x.epochs for x in finalists]) <= 6
+    assert max(x.epochs for x in finalists) <= 6
 
 
 def test_neither_the_workers_nor_a_restart_change_the_trials(mnist):
