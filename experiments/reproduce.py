@@ -6,6 +6,7 @@ example:
 """
 
 import argparse
+import statistics
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ FOLDER = Path(__file__).parent
 EXPECTED = {
     "scratch_book": ("97.5%", "97.2 to 97.8%"),
     "scratch_textbook": ("none", "87.5 to 91.5%"),
-    "keras_wide": ("none", "97.6 to 98.7%"),
+    "keras_wide": ("none", "97.6 to 98.7%"),  # held against the median of the last ten epochs
     "sklearn_bitmaps": ("none", "96 to 98.5% on the bitmaps"),
 }
 
@@ -53,14 +54,25 @@ def run(args: argparse.Namespace) -> None:
         runs = SingleRuns(workspace, dataset, RECIPES)
         print(f"\n{name} on {dataset.name}", flush=True)
         result = train_evaluate(config, dataset, test=True)
-        runs.record(result, name + "-quick" * args.quick)
+        runs.record(result, f"{name}-quick" if args.quick else name)
         report(name, result)
-        measured = f"{result.test_accuracy:.2%}" if result.test_metrics else result.ending
         known: tuple[str, ...] = () if args.quick else EXPECTED[name]
-        rows.append([name, dataset.name, *known, measured, f"{result.train_seconds:.1f}"])
+        rows.append(
+            [name, dataset.name, *known, measured(name, result), f"{result.train_seconds:.1f}"]
+        )
     print("\nThese short runs only show that each recipe starts.\n" if args.quick else "")
     known = () if args.quick else ("published", "expected")
     print_table(["recipe", "data", *known, "measured", "seconds"], rows)
+
+
+def measured(name: str, result: Result) -> str:
+    if not result.test_metrics:
+        return result.ending
+    if name != "keras_wide":
+        return f"{result.test_accuracy:.2%}"
+    # At its constant rate, single epochs scatter by most of a point.
+    late = [x.test_accuracy or 0.0 for x in result.history[-10:]]
+    return f"{statistics.median(late):.2%}, the median of the last {len(late)} epochs"
 
 
 def report(name: str, result: Result) -> None:

@@ -29,7 +29,7 @@ def test_a_hundred_pictures_help_and_the_run_can_be_rerun(champion, digits):
         np.mean([x.label != x.truth for x in predict("unseen", f"models:/{name}@champion")])
         for name in ("mnist", "mine")
     )
-    assert after < 0.9 * before
+    assert after < 0.7 * before
     assert command("rerun", result["run_id"], "--json").json["matches"]
 
 

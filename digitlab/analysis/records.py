@@ -167,7 +167,9 @@ class Run:
             config = config.replace(train_size=min(limit, config.train_size or limit))
         fold = "" if self.fold is None else f", validated on fold {self.fold + 1}"
         about = f"# Run {self.id}, trained on {json.dumps(origin.data)}{fold}.\n"
-        return about + f"# {FINE_TUNED_NOTE}\n" * self.is_fine_tuned + config.as_toml()
+        if self.is_fine_tuned:
+            about += f"# {FINE_TUNED_NOTE}\n"
+        return about + config.as_toml()
 
     @property
     def phase(self) -> str | None:

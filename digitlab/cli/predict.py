@@ -84,7 +84,8 @@ def run(args: argparse.Namespace) -> None:
         figure, shown = preview(readings, load_network(for_pictures.uri))
         save(figure, args.preview)
         is_full = shown < sum(x.pixels is not None for x in readings)
-        say(f"Drew {shown:,} of them in {args.preview}" + ", which has no more room" * is_full)
+        remark = ", which has no more room" if is_full else ""
+        say(f"Drew {shown:,} of them in {args.preview}{remark}")
     if failures:
         sys.exit("\n".join(f"error: {failure}" for failure in failures))
 
@@ -100,7 +101,7 @@ def _print_readings(readings: list["Reading"]) -> None:
         place = f"{x.file} #{x.row}" + (f".{x.position}" if x.position else "")
         cells = [x.problem, "", ""]
         if not x.problem:
-            cells = [f"{x.label}", f"{x.confidence:.1%}" + " unsure" * x.unsure]
+            cells = [f"{x.label}", f"{x.confidence:.1%}" + (" unsure" if x.unsure else "")]
             cells.append(f"{x.runner_up} ({x.runner_up_confidence:.1%})")
         rows.append([place if counts[x.file] > 1 else x.file, *cells])
     print_table(["file", "label", "confidence", "runner-up"], rows)

@@ -82,7 +82,7 @@ def _tiles(group: list[Reading], network: Network) -> Iterator[Tile]:
         boxes = tuple(
             (
                 np.array(x.box).reshape(2, 2) / size,
-                f"{x.separator.strip()}{x.label}" * is_large,
+                f"{x.separator.strip()}{x.label}" if is_large else "",
                 _colour(x),
             )
             for x in group
@@ -93,7 +93,7 @@ def _tiles(group: list[Reading], network: Network) -> Iterator[Tile]:
         yield Tile(np.asarray(picture), title, tuple(size * min(room / size)), boxes=boxes)
     # Of a full page, the unsure digits matter most.
     for x in group if len(group) <= MOST_SEEN else [x for x in group if x.unsure][:MOST_SEEN]:
-        title = f"{str(x.label)[:8]}{'?' * x.unsure} ({x.confidence:.0%})"
+        title = f"{str(x.label)[:8]}{'?' if x.unsure else ''} ({x.confidence:.0%})"
         yield Tile(seen_by(network, x), title, colour=_colour(x))
 
 

@@ -118,7 +118,7 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """What a network learns from and is judged on."""
+    """What a network is trained on and is judged on."""
 
     name: str
     image_shape: tuple[int, int]
@@ -128,7 +128,7 @@ class Dataset:
     test: Split | None = field(repr=False)  # None in what a search receives
     source: Source | None = None  # None for arrays given from Python
     notes: tuple[str, ...] = ()  # how the files were read
-    training_limit: int | None = None  # learn from no more images than this
+    training_limit: int | None = None  # train on no more images than this
     fold: tuple[int, int] | None = None  # validate on this fold: its index from 0, and how many
     remarks: tuple[str, ...] = ()  # the notes that a user must see: corrections and omissions
     # Of all images that were read, the rows that became `test`; None if the files had that part.
@@ -159,11 +159,11 @@ class Dataset:
 
     @property
     def train_only(self) -> Split:
-        """What a model learns from: `train` without the validation images."""
+        """What a model trains on: `train` without the validation images."""
         return self.train[self.training_rows()]
 
     def training_rows(self, hold_out: bool = True) -> np.ndarray:
-        """The rows of `train` to learn from, in file order."""
+        """The rows of `train` to train on, in file order."""
         rows = np.arange(len(self.train))
         if hold_out:
             rows = np.delete(rows, self.validation_rows)

@@ -106,7 +106,9 @@ def checked_images(
     def place(row: Any) -> str:
         if lines is None:
             return f"{origin}, image {row + 1}"
-        return f"{origin}, {'line ' * (lines.dtype.kind != 'U')}{lines[row]}"
+        if lines.dtype.kind == "U":  # the names of files
+            return f"{origin}, {lines[row]}"
+        return f"{origin}, line {lines[row]}"
 
     if pixels.size == 0:
         raise DigitlabError(f"{origin} holds no images")

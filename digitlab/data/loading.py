@@ -123,7 +123,9 @@ def assemble(
 ) -> Dataset:
     """Join the parts, and seal off a test part where there is none."""
     learnt, test = (parts[:-1], parts[-1]) if has_test else (parts, None)
-    notes = [f"{Path(x.origin).name}{', for testing' * (x is test)}: {x.layout}" for x in parts]
+    notes = [
+        f"{Path(x.origin).name}{', for testing' if x is test else ''}: {x.layout}" for x in parts
+    ]
     first, is_stratified = learnt[0], is_stratified or _is_bundled(source.data)
     classes = _classes(learnt, test, options)
     train = join(learnt, classes)

@@ -26,7 +26,7 @@ DEFAULTS |= {"hold_out": False, "image_shape": None}
 class DigitClassifier(ClassifierMixin, BaseEstimator):
     """A digitlab network as an estimator. Its parameters are the fields of `Config`.
 
-    It takes any matrix of numbers, and learns from all its rows unless `hold_out` is true.
+    It takes any matrix of numbers, and trains on all its rows unless `hold_out` is true.
     Convolution, deskewing and distortions read a row as a square image, or as `image_shape`.
     After `fit`, `network_` is the Network and `history_` has each epoch's record.
     """

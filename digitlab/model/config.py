@@ -150,9 +150,7 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     non_digits: Share = Field(
         0.0, description="images that are no digit to add, as a share of the training images"
     )
-    train_size: int | None = Field(
-        None, gt=1, description="learn from at most this many training images"
-    )
+    train_size: int | None = Field(None, gt=1, description="train on at most this many images")
     class_weight: Annotated[
         Literal["balanced"] | tuple[pydantic.NonNegativeFloat, ...] | None,
         BeforeValidator(_class_weight),

@@ -1,1 +1,1 @@
-"""Read real handwriting: picture, ink, separate digits, redrawn like the training images."""
+"""Read pictures and data files: the detector's marks, their rows, and a label for each digit."""

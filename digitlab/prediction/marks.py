@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+from threadpoolctl import ThreadpoolController
 
 from digitlab.errors import DigitlabError
 from digitlab.model import detector
@@ -19,7 +21,16 @@ STEP = 2**0.5  # from one scale to the next
 MOST_ZOOM, MOST_PIXELS = 1.5, 2_000_000  # of the finest scale
 MOST_MARKS = 5_000
 FAINT = 0.12  # the least presence that is noted at all
+MARGIN = 4  # blank pixels before a picture at each scale
+GLYPH, FAINTEST_STROKE = 36, 0.16  # a glyph's side in pixels, and a share of its plainest stroke
 IS_SMALL_SIGN = np.array([x in SMALL_SIGNS for x in CLASSES])
+# The made scenes have more letters and slashes than pictures of numbers have.
+LOG_PRIORS = np.log([{"?": 0.2, "/": 0.4}.get(x, 1) for x in CLASSES])
+
+
+class Strokes(NamedTuple):
+    logits: Image.Image  # of the middle of a stroke
+    scale: float
 
 
 @dataclass(eq=False)
@@ -35,27 +46,38 @@ class Mark:
     probabilities: np.ndarray = field(repr=False)  # of the detector's classes
     after_space: bool
     after_wall: bool
-    strokes: tuple[np.ndarray, float] = field(repr=False)  # their logits, and at which scale
+    strokes: list[Strokes] = field(repr=False)  # at each scale that found it
 
     @property
     def name(self) -> str:
         return CLASSES[self.probabilities.argmax()]
 
+    @property
+    def evidence(self) -> float:
+        """The probability that it is there, and is what its name says."""
+        return self.presence * float(self.probabilities.max())
+
     def glyph(self) -> np.ndarray:
         """Points along the middle of the strokes in its box, as `pen.draw` takes them."""
-        logits, scale = self.strokes
-        centre, half = np.array([self.y, self.x]), np.array([self.height, self.width]) / 2
-        low, high = ((centre + x * half) * scale + MARGIN + 0.5 * x for x in (-1, 1))
-        top, left = low.round().clip(0).astype(int)
-        own = np.pad(logits[top : round(high[0]) + 1, left : round(high[1]) + 1], 1, "minimum")
-        middle = own[1:-1, 1:-1]
-        is_ridge = middle >= np.maximum(own[:-2, 1:-1], own[2:, 1:-1])
-        is_ridge |= middle >= np.maximum(own[1:-1, :-2], own[1:-1, 2:])
-        points = np.argwhere(is_ridge & (middle >= min(middle.max() - 1, -1)))
+        half = np.array([self.width, self.height]) / 2 + 0.03 * self.height
+        size = (GLYPH * half / half.max()).round().clip(3).astype(int).tolist()
+        corners = np.array([self.x, self.y, self.x, self.y]) + np.r_[-half, half]
+        crops = [
+            logits.transform(
+                size,
+                Image.Transform.EXTENT,
+                tuple(corners * scale + MARGIN),
+                Image.Resampling.BILINEAR,
+                fillcolor=-20,
+            )
+            for logits, scale in self.strokes
+        ]
+        framed = np.pad(sigmoid(np.array(crops)).mean(axis=0), 1)
+        middle = framed[1:-1, 1:-1]
+        is_ridge = middle >= np.maximum(framed[:-2, 1:-1], framed[2:, 1:-1])
+        is_ridge |= middle >= np.maximum(framed[1:-1, :-2], framed[1:-1, 2:])
+        points = np.argwhere(is_ridge & (middle >= FAINTEST_STROKE * middle.max()))
         return np.c_[points, np.zeros(len(points))]
-
-
-MARGIN = 4  # blank pixels before a picture at each scale
 
 
 def find_marks(picture: Image.Image, reader: Reader) -> list[Mark]:
@@ -65,14 +87,19 @@ def find_marks(picture: Image.Image, reader: Reader) -> list[Mark]:
     count = max(int(math.log(finest * picture.height / (0.7 * HEIGHT), STEP)), 0) + 1
     scales, grey = finest / STEP ** np.arange(count), _grey(picture, finest)
     look = partial(_candidates, grey, picture.size, reader)
-    # The finest scale is half of the work.
-    with ThreadPoolExecutor(2) as threads:
+    # The finest scale is half of the work. BLAS's own threads would spin between small products.
+    with ThreadPoolExecutor(2) as threads, _blas().limit(limits=1):
         is_large = math.prod(grey.size) > MOST_PIXELS / 20
         found = list((threads.map if is_large else map)(look, scales))
     rows, strokes = zip(*found, strict=True)
     if sum(map(len, rows)) > 5 * MOST_MARKS:
         raise DigitlabError(f"it has too many marks: the limit is {MOST_MARKS:,}")
     return _without_overlaps(list(_voted(rows, scales, strokes)))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _grey(picture: Image.Image, scale: float) -> Image.Image:
@@ -92,7 +119,7 @@ def _grey(picture: Image.Image, scale: float) -> Image.Image:
 
 def _candidates(
     grey: Image.Image, full_size: tuple[int, int], reader: Reader, scale: float
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, Strokes]:
     """A row for each peak at one scale, in the order of `Mark`'s fields; and the strokes."""
     width, height = (max(round(x * scale), 1) for x in full_size)
     shades = np.asarray(
@@ -112,7 +139,7 @@ def _candidates(
     centres *= full_size[1] / height, full_size[0] / width
     classes = np.where((peaks[2][:, None] == 1) == IS_SMALL_SIGN, own.classes, -30)
     facts = centres, HEIGHT * np.exp(own.sizes) / scale, sigmoid(own.centre), sigmoid(own.before)
-    return np.hstack([*facts, softmax(classes)]), strokes[0]
+    return np.hstack([*facts, classes]), Strokes(Image.fromarray(strokes[0]), scale)
 
 
 def _voted(rows: tuple, scales: np.ndarray, strokes: tuple) -> Iterator[Mark]:
@@ -133,10 +160,10 @@ def _voted(rows: tuple, scales: np.ndarray, strokes: tuple) -> Iterator[Mark]:
         voters = near[np.unique(levels[near], return_index=True)[1]]
         mean = np.average(found[voters], 0, votes[voters])
         says = _say(mean[4] * scales)
-        share = presence[voters] @ says[levels[voters]] / max(says.sum(), 0.5)
-        sharpest = levels[voters[np.argmax(votes[voters] * scales[levels[voters]])]]
-        facts: list = [*mean[:5].tolist(), share, mean[8:], *(mean[6:8] > 0.5).tolist()]
-        yield Mark(*facts, strokes=(strokes[sharpest], scales[sharpest]))  # type: ignore[misc]
+        share = float(presence[voters] @ says[levels[voters]] / max(says.sum(), 0.5))
+        probabilities = softmax(mean[None, 8:] + LOG_PRIORS)[0]
+        facts: list = [*mean[:5].tolist(), share, probabilities, *(mean[6:8] > 0.5).tolist()]
+        yield Mark(*facts, strokes=[strokes[x] for x in levels[voters]])  # type: ignore[misc]
 
 
 def _say(heights: np.ndarray) -> np.ndarray:

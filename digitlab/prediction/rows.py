@@ -10,6 +10,7 @@ from digitlab.model.detector import SMALL_SIGNS
 from digitlab.prediction.marks import Mark
 
 PRESENT, PLAINLY_PRESENT, UNEXPLAINED = 0.42, 0.58, 0.27  # presences
+LEAST_EVIDENCE = 0.4  # of a row's plainest glyph; less is a stain, if there are better rows
 OTHER = "?"
 
 
@@ -29,6 +30,7 @@ def rows_of(marks: list[Mark], takes_others: bool = False) -> list[list[Digit]]:
         glyphs = [x for x in glyphs if abs(np.log(x.size) - usual) < 0.6 or x.presence > 0.75]
     slope, kept = _slope(glyphs), set(glyphs)
     rows = _chained(glyphs, slope)
+    rows = [row for row in rows if max(x.evidence for x in row) > LEAST_EVIDENCE] or rows
     _attach(rows, [x for x in marks if x not in kept and x.presence > UNEXPLAINED], slope)
     found = [digits for row in rows if (digits := list(_digits(row, kept, takes_others)))]
     if not found and marks:  # the best guess, so that only blank paper is called blank
@@ -118,7 +120,7 @@ def _digits(row: list[Mark], glyphs: set[Mark], takes_others: bool) -> Iterator[
             starts_number = sign.after_space or lead > max(0.7, 2 * _gap(sign, mark))
             if not starts_number or sign.name in "-.":
                 separator = " " * bool(last and starts_number) + sign.name
-        yield Digit(mark, separator, is_doubtful)
+        yield Digit(mark, separator, bool(is_doubtful))
         last = mark
 
 

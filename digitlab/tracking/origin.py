@@ -76,7 +76,7 @@ def split_of(dataset: Dataset) -> dict[str, Any]:
 
 
 def keys_seen(dataset: Dataset, model: Any) -> dict[str, np.ndarray]:
-    """Of the images that a Config or another model learns from, and that it is validated on."""
+    """Of the images that a Config or another model trains on, and that it is validated on."""
     rows = dataset.limited(model.setting.value("train_size")).training_rows(model.hold_out)
     return {"learnt": dataset.train.keys[rows], "validated": dataset.validation.keys}
 

@@ -50,7 +50,7 @@ def check_reachable(uri: str) -> None:
             engine.connect().close()
             engine.dispose()
         except (ImportError, ValueError, sqlalchemy.exc.SQLAlchemyError) as error:
-            remedy = ". Install digitlab[cluster]." * isinstance(error, ImportError)
+            remedy = ". Install digitlab[cluster]." if isinstance(error, ImportError) else ""
             message = f"the tracking database at {uri} can't be used: {first_line(error)}{remedy}"
             raise address_error(uri, message) from None
     elif not re.match(r"[\w+.-]+:/|databricks|arn:", uri):

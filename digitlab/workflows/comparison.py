@@ -49,14 +49,14 @@ class Comparison:
     learnt: tuple[int | None, int | None] = 0, 0  # of the images, by each; None if not known
 
     def __str__(self) -> str:
-        chance = "seeds and images" if self.covers_seeds else "images, for these seeds alone"
+        sources = "seeds and images" if self.covers_seeds else "images, for these seeds alone"
         title = METRICS[self.metric].title
         kind = "a range of seeds" if "every seed" in self.verdict else "a 95% interval"
         lines = [
             f"A: {self.score_a:.2%} {title}  {self.a}",
             f"B: {self.score_b:.2%} {title}  {self.b}",
             f"A minus B is {100 * self.difference:+.2f} points, with {kind} of "
-            f"{100 * self.low:+.2f} to {100 * self.high:+.2f} over {chance}: {self.verdict}.",
+            f"{100 * self.low:+.2f} to {100 * self.high:+.2f} over {sources}: {self.verdict}.",
         ]
         return "\n".join(lines + self.remarks)
 

@@ -21,8 +21,8 @@ def fine_tuning_config(network: Network) -> Config:
     config = Config(
         optimizer="adam", learning_rate=0.001, schedule="cosine", batch_size=16, epochs=20
     )
-    # Without more non-digits it would forget them.
-    return config.replace(affine=0.75, elastic=0.5, non_digits=0.5 * rejects_non_digits(network))
+    non_digits = 0.5 if rejects_non_digits(network) else 0.0  # or it would forget them
+    return config.replace(affine=0.75, elastic=0.5, non_digits=non_digits)
 
 
 def rejects_non_digits(network: Network) -> bool:

@@ -47,14 +47,13 @@ def challenge(
         images = f"{len(examples.keys):,} {part} images, some of which {rival} may have learnt"
     images += " (cross-fitted)" if part == "validation" else ""
     reason = f"it has {scores[0]:.2%} {metric.title} and {rival} has {scores[1]:.2%}, on {images}"
-    # Within one standard error they are level, and more training images decide.
-    is_level = abs(scores[0] - scores[1]) <= np.sum(np.not_equal(*are_right)) ** 0.5 / len(labels)
-    if is_level and seen[0] and seen[1] and (more := len(seen[0].learnt) - len(seen[1].learnt)):
-        return (
-            more > 0,
-            f"{reason}: that is level, and {'it' if more > 0 else rival} has learnt more",
-        )
-    return scores[0] >= scores[1], reason
+    if scores[0] >= scores[1]:
+        return True, reason
+    standard_error = np.sum(np.not_equal(*are_right)) ** 0.5 / len(labels)
+    has_learnt_more = seen[0] and seen[1] and len(seen[0].learnt) > len(seen[1].learnt)
+    if has_learnt_more and scores[1] - scores[0] <= standard_error:
+        return True, f"{reason}: that is level, and it has learnt more"
+    return False, reason
 
 
 def _new_to_both(

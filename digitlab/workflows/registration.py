@@ -51,10 +51,11 @@ class Registration:
 
     def __str__(self) -> str:
         version, tags = self.version, self.version.tags
-        source = (
-            f"{tags['setting']} of {tags['study']}, " if {"setting", "study"} <= {*tags} else ""
-        )
-        source += "refit as " * (REFIT_OF in tags)
+        source = ""
+        if "setting" in tags and "study" in tags:
+            source = f"{tags['setting']} of {tags['study']}, "
+        if REFIT_OF in tags:
+            source += "refit as "
         verb = "Registered" if self.is_new else "Already registered:"
         lines = [f"{verb} {version.name} version {version.number} ({source}run {self.run.id})."]
         if self.test_accuracy is not None:
@@ -220,4 +221,6 @@ def _complete(workspace: Workspace, champion: Version) -> list[str]:
 
 def _stated(accuracy: float, run: Run) -> str:
     count = run.origin.test_overlap
-    return f"{accuracy:.2%}" + f" ({count:,} test images are also training images)" * bool(count)
+    if count:
+        return f"{accuracy:.2%} ({count:,} test images are also training images)"
+    return f"{accuracy:.2%}"

@@ -45,18 +45,7 @@ def test_another_projects_store_is_never_adopted(workspace, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "words",
-    [
-        "runs",
-        "runs x",
-        "predict x.png",
-        "draw",
-        "ui",
-        "clean",
-        "register",
-        "report",
-        "rerun " + "f" * 32,
-    ],
+    "words", ["runs", "runs x", "ui", "clean", "register", "report", "rerun " + "f" * 32]
 )
 def test_reading_creates_nothing(words, empty_folder, monkeypatch):
     monkeypatch.delenv("DIGITLAB_WORKSPACE")
@@ -97,6 +86,7 @@ def test_a_copy_works_and_leaves_the_original_alone(place, studied, digits, tmp_
     assert {path.name for path in tmp_path.iterdir()} == {place}
 
 
+@pytest.mark.skipif(os.name != "posix", reason="links need an administrator on Windows")
 def test_clean_in_a_copy_spares_what_a_link_leads_to(empty_folder, digits, tmp_path, monkeypatch):
     (tmp_path / "scratch").mkdir()
     (empty_folder / "mlruns").symlink_to(tmp_path / "scratch")

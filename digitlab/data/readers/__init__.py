@@ -90,8 +90,8 @@ def _read_folder(folder: Path, options: Options) -> Parts:
     else:
         if found:
             formats.refuse_unread(max(found, key=lambda x: x.stat().st_size))
-        names = ", only " * bool(found) + ", ".join(x.name for x in found[:6])
-        raise DigitlabError(f"{folder} has no data files or pictures{names}")
+        others = f", only {', '.join(x.name for x in found[:6])}" if found else ""
+        raise DigitlabError(f"{folder} has no data files or pictures{others}")
     unused = [str(x.relative_to(folder)) for x in sorted(set(found) - set(used))]
     options.leave_out(unused, f"from {folder.name}")
     return parts

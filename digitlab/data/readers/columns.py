@@ -40,7 +40,10 @@ def images_in(origin: Path | str, table: Table, options: Options) -> Images:
 
     uses = {"an index": index, "the split": split, "labels": labels}
     layout = [table.layout, *(f"{use} in {_span(x)}" for use, x in uses.items() if x)]
-    layout += ["no labels"] * (not labels) + ["pixels picked by their headings"] * (pixels != rest)
+    if not labels:
+        layout.append("no labels")
+    if pixels != rest:
+        layout.append("pixels picked by their headings")
     found = _pixels(origin, table, pixels), _labels(origin, table, labels)
     images = checked_images(origin, *found, ", ".join(layout), options, table.lines)
     roles = as_roles(table.cells(split[0])) if split else None

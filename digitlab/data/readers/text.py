@@ -46,7 +46,7 @@ def read(path: Path, file: IO[bytes], options: Options) -> dict[str, Any]:
             raise DigitlabError(f"{path} has each image in one cell: give each pixel a column")
         separator = _separator([x.rstrip(PADDING) for _, x in top[:20][-3:]])
         layout = f"text parted by {SEPARATORS.get(separator or '', 'spaces')}"
-        layout += f" in {text.encoding}" * (text.encoding != "utf_8")
+        layout += "" if text.encoding == "utf_8" else f" in {text.encoding}"
         found = table.parse(path, lines, separator, layout, options)
     words = (str(x) for column in found.words.values() for x in np.unique(column))
     if not text.encoding.startswith("utf") and (odd := [x for x in words if not x.isascii()]):
