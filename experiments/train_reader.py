@@ -18,18 +18,22 @@ from llvmlite.binding import get_host_cpu_features
 from loky import ProcessPoolExecutor, cpu_count
 from reader.scenes import IGNORED, TALL, WIDE, batch
 
+from digitlab import Config, Network, load_network, train_evaluate
 from digitlab.cli.shell import execute, say
 from digitlab.errors import DigitlabError
 from digitlab.model import detector
+from digitlab.model import reader as stored_reader
 
-SCENES, RATE, WEIGHT_DECAY = 24, 0.004, 0.05
+STEPS, SCENES, RATE, WEIGHT_DECAY = 36_000, 24, 0.004, 0.05
 REPORT_EVERY = 200  # steps
 LOSSES = "centre", "class", "geometry", "flags", "strokes"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("reader.npz"), metavar="FILE.npz")
-    parser.add_argument("--steps", type=int, default=36_000, help=f"of {SCENES} scenes each")
+    parser.add_argument("--steps", type=int, default=STEPS, help=f"of {SCENES} scenes each")
+    hint = "go on from this reader, with small steps: after a change to the scenes"
+    parser.add_argument("--start-from", metavar="MODEL", help=hint)
     parser.add_argument("--seed", type=int, default=0)
 
 
@@ -50,15 +54,25 @@ def run(args: argparse.Namespace) -> None:
         experiment.experiment_id if experiment else workspace.create_experiment("reader", {})
     )
     run_id = client.create_run(experiment_id).info.run_id
-    for name, value in {"steps": args.steps, "seed": args.seed, "scenes": SCENES}.items():
+    for name, value in {
+        "steps": args.steps,
+        "seed": args.seed,
+        "start_from": args.start_from,
+    }.items():
         client.log_param(run_id, name, value)
+
+    start = load_network(args.start_from) if args.start_from else None
+    classifier = start.classifier if start else trained_classifier(args)
 
     keras.utils.set_random_seed(args.seed)
     if get_host_cpu_features().get("avx512bf16"):  # a sixth faster
         keras.config.set_dtype_policy("mixed_bfloat16")
-    model, convolutions = build()
-    warm = args.steps // 12
-    rate = keras.optimizers.schedules.CosineDecay(RATE / 25, args.steps - warm, 0, "", RATE, warm)
+    model, convolutions = build(normalises=not start)
+    if start:
+        for number, (convolution, _) in enumerate(convolutions):
+            convolution.set_weights([start.weights[f"{x}_{number}"] for x in ("w", "b")])
+    peak, warm = RATE / 16 if start else RATE, args.steps // 12
+    rate = keras.optimizers.schedules.CosineDecay(peak / 25, args.steps - warm, 0, "", peak, warm)
     optimizer = keras.optimizers.AdamW(rate, WEIGHT_DECAY, beta_2=0.99)
     optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
     optimizer.build(model.trainable_variables)
@@ -80,10 +94,17 @@ def run(args: argparse.Namespace) -> None:
             say(f"step {number:,}, {time.monotonic() - started:.0f} s: losses {means.round(3)}")
             for name, mean in zip(LOSSES, means.tolist(), strict=True):
                 client.log_metric(run_id, f"{name}_loss", mean, step=number)
-            np.savez_compressed(args.out, **folded(convolutions))
+            stored_reader.save(args.out, folded(convolutions), classifier)
     client.log_artifact(run_id, str(args.out))
     client.set_terminated(run_id)
     print(f"Wrote {args.out}, and logged it as run {run_id}.")
+
+
+def trained_classifier(args: argparse.Namespace) -> Network:
+    recipe = Config.from_toml(Path(__file__).with_name("handwriting.toml")).replace(seed=args.seed)
+    if args.steps < REPORT_EVERY:  # only a check
+        recipe = recipe.replace(epochs=1, train_size=2_000)
+    return train_evaluate(recipe, "mnist").network
 
 
 def batches(count: int, seed: int) -> Iterator[list[np.ndarray]]:
@@ -97,17 +118,18 @@ def batches(count: int, seed: int) -> Iterator[list[np.ndarray]]:
         yield from (x.result() for x in waiting)
 
 
-def build() -> tuple[Any, list[tuple[Any, Any]]]:
+def build(normalises: bool) -> tuple[Any, list[tuple[Any, Any]]]:
     """The detector in Keras, and each convolution with its batch normalisation if it has one."""
     from keras import Input, Model, layers
 
     convolutions = []
 
     def conv(x: Any, channels: int, size: int = 3, stride: int = 1, relu: bool = True) -> Any:
-        convolution = layers.Conv2D(channels, size, stride, "same", use_bias=not relu)
-        norm = layers.BatchNormalization(momentum=0.98) if relu else None
+        norm = layers.BatchNormalization(momentum=0.98) if relu and normalises else None
+        convolution = layers.Conv2D(channels, size, stride, "same", use_bias=not norm)
         convolutions.append((convolution, norm))
-        return layers.ReLU()(norm(convolution(x))) if norm else convolution(x)
+        x = norm(convolution(x)) if norm else convolution(x)
+        return layers.ReLU()(x) if relu else x
 
     pictures = Input((TALL, WIDE, 1))
     outputs = detector.layers(pictures, conv, lambda x: layers.UpSampling2D()(x))

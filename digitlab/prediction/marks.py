@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 from threadpoolctl import ThreadpoolController
 
 from digitlab.errors import DigitlabError
@@ -22,7 +22,7 @@ MOST_ZOOM, MOST_PIXELS = 1.5, 2_000_000  # of the finest scale
 MOST_MARKS = 5_000
 FAINT = 0.12  # the least presence that is noted at all
 MARGIN = 4  # blank pixels before a picture at each scale
-GLYPH, FAINTEST_STROKE = 36, 0.16  # a glyph's side in pixels, and a share of its plainest stroke
+GLYPH, FAINTEST_STROKE = 36, 0.33  # a glyph's side in pixels, and a share of its plainest stroke
 IS_SMALL_SIGN = np.array([x in SMALL_SIGNS for x in CLASSES])
 # The made scenes have more letters and slashes than pictures of numbers have.
 LOG_PRIORS = np.log([{"?": 0.2, "/": 0.4}.get(x, 1) for x in CLASSES])
@@ -44,13 +44,22 @@ class Mark:
     size: float  # the height of its row's writing
     presence: float  # the probability that something is there
     probabilities: np.ndarray = field(repr=False)  # of the detector's classes
-    after_space: bool
-    after_wall: bool
+    space: float  # the probability of a printed space before it
+    wall: float  # and of a table's wall
     strokes: list[Strokes] = field(repr=False)  # at each scale that found it
 
     @property
     def name(self) -> str:
         return CLASSES[self.probabilities.argmax()]
+
+    @property
+    def after_space(self) -> bool:
+        return self.space > 0.5
+
+    @property
+    def as_digit(self) -> float:
+        """The probability that it is one of the ten."""
+        return float(self.probabilities[:10].sum())
 
     @property
     def evidence(self) -> float:
@@ -77,11 +86,23 @@ class Mark:
         is_ridge = middle >= np.maximum(framed[:-2, 1:-1], framed[2:, 1:-1])
         is_ridge |= middle >= np.maximum(framed[1:-1, :-2], framed[1:-1, 2:])
         points = np.argwhere(is_ridge & (middle >= FAINTEST_STROKE * middle.max()))
-        return np.c_[points, np.zeros(len(points))]
+        return np.c_[points * 2 * half.max() / GLYPH, np.zeros(len(points))]
 
 
 def find_marks(picture: Image.Image, reader: Reader) -> list[Mark]:
     """The likeliest first. Those that are hardly present are among them."""
+    marks = _marks_in(picture, reader)
+    # In a close crop of bold light ink, the dark gaps look like the strokes.
+    if FAINT < _best_evidence(marks) < 0.5 and marks[0].height > 0.8 * picture.height:
+        return max(marks, _marks_in(ImageOps.invert(picture), reader), key=_best_evidence)
+    return marks
+
+
+def _best_evidence(marks: list[Mark]) -> float:
+    return max((x.evidence for x in marks), default=0)
+
+
+def _marks_in(picture: Image.Image, reader: Reader) -> list[Mark]:
     finest = min(MOST_ZOOM, (MOST_PIXELS / picture.width / picture.height) ** 0.5)
     finest = max(finest, min(1.4 * HEIGHT / max(picture.size), 8))
     count = max(int(math.log(finest * picture.height / (0.7 * HEIGHT), STEP)), 0) + 1
@@ -89,7 +110,7 @@ def find_marks(picture: Image.Image, reader: Reader) -> list[Mark]:
     look = partial(_candidates, grey, picture.size, reader)
     # The finest scale is half of the work. BLAS's own threads would spin between small products.
     with ThreadPoolExecutor(2) as threads, _blas().limit(limits=1):
-        is_large = math.prod(grey.size) > MOST_PIXELS / 20
+        is_large = math.prod(grey.size) > MOST_PIXELS / 100
         found = list((threads.map if is_large else map)(look, scales))
     rows, strokes = zip(*found, strict=True)
     if sum(map(len, rows)) > 5 * MOST_MARKS:
@@ -162,7 +183,7 @@ def _voted(rows: tuple, scales: np.ndarray, strokes: tuple) -> Iterator[Mark]:
         says = _say(mean[4] * scales)
         share = float(presence[voters] @ says[levels[voters]] / max(says.sum(), 0.5))
         probabilities = softmax(mean[None, 8:] + LOG_PRIORS)[0]
-        facts: list = [*mean[:5].tolist(), share, probabilities, *(mean[6:8] > 0.5).tolist()]
+        facts: list = [*mean[:5].tolist(), share, probabilities, *mean[6:8].tolist()]
         yield Mark(*facts, strokes=[strokes[x] for x in levels[voters]])  # type: ignore[misc]
 
 
@@ -181,5 +202,5 @@ def _without_overlaps(marks: list[Mark]) -> list[Mark]:
             others = boxes[i + 1 :]
             reach = np.maximum(others[:, 2:4], boxes[i, 2:4]) / 2
             is_over = (np.abs(others[:, :2] - boxes[i, :2]) < reach).all(axis=1)
-            is_kept[i + 1 :] &= ~is_over | (np.abs(np.log(others[:, 4] / mark.size)) < 0.4)
+            is_kept[i + 1 :] &= ~is_over | (np.abs(np.log(others[:, 4] / mark.size)) < 0.35)
     return [mark for mark, kept in zip(marks, is_kept, strict=True) if kept]

@@ -46,10 +46,14 @@ def digits_in(picture: Image.Image, network: Predictor) -> list[Found]:
     places = [(row, i, x) for row, digits in enumerate(rows, 1) for i, x in enumerate(digits, 1)]
     if not places:
         return []
-    images = network.style.raw(draw(stack([x.mark.glyph() for *_, x in places]), network.style))
+    glyphs = [x.mark.glyph() for *_, x in places]
+    images = network.style.raw(draw(stack(glyphs), network.style))
     found = []
-    for (row, position, (mark, separator, is_doubtful)), pixels in zip(places, images, strict=True):
-        centre, half = np.array([mark.x, mark.y]), np.array([mark.width, mark.height]) / 2
+    for (row, position, digit), glyph, pixels in zip(places, glyphs, images, strict=True):
+        mark, separator, is_doubtful = digit
+        # The detector's box is too wide for an upright 1.
+        narrowest = min(mark.width, 5 * glyph[:, 1].std() + 0.015 * mark.height)
+        centre, half = np.array([mark.x, mark.y]), np.array([narrowest, mark.height]) / 2
         corners = (np.array([centre - half, centre + half]) * width / picture.width).round()
         left, top = corners[0].clip(0, (width - 1, height - 1)).astype(int).tolist()
         right, bottom = corners[1].clip((left + 1, top + 1), (width, height)).astype(int).tolist()

@@ -15,6 +15,7 @@ from digitlab.prediction.scoring import fast_scores
 
 Label = int | str
 BLANK = "blank"
+CLEAR = 0.25  # of a digit's height
 SURE = 0.9  # the least calibrated confidence of a reading that is not marked unsure
 SURE_SCORE = 0.55  # and its least raw output, which is low for a non-digit whatever the calibration
 
@@ -48,16 +49,18 @@ def read_found(
     truth = label_in_name(Path(name), network)
     if not found:
         return [Reading(name, row=above + 1, page=page, truth=truth, problem=BLANK)]
-    pixels, is_reader = np.array([x.pixels for x in found]), isinstance(network, Reader)
-    outputs = np.array([x.scores for x in found]) if is_reader else fast_scores(network, pixels)
+    pixels = np.array([x.pixels for x in found])
+    if isinstance(network, Reader):
+        is_alone = _stand_clear(found)
+        outputs = network.combined(np.array([x.scores for x in found]), pixels, is_alone)
+    else:
+        outputs = fast_scores(network, pixels)
     records = list(_classified(pixels, outputs, network))
-    glue = " " * any(len(str(x)) > 1 for x in network.classes)  # words must not run together
-    starts = np.cumsum(
-        [x.position == 1 or x.separator.startswith(" ") or bool(glue) for x in found]
-    )
+    are_words = any(len(str(x)) > 1 for x in network.classes)  # they must not run together
+    starts = np.cumsum([x.position == 1 or x.separator.startswith(" ") or are_words for x in found])
     numbers = dict.fromkeys(starts, "")
     for digit, record, start in zip(found, records, starts, strict=True):
-        separator = digit.separator or glue * (digit.position > 1)
+        separator = digit.separator or (" " if are_words and digit.position > 1 else "")
         numbers[start] += f"{separator.strip()}{record['label']}"
         record["unsure"] |= digit.is_doubtful
         if digit.scores is not None and str(record["label"]).isdigit():
@@ -67,6 +70,15 @@ def read_found(
         Reading(name, page=page, box=digit.box, number=numbers[start], truth=truth, **record)
         for digit, record, start in zip(found, records, starts, strict=True)
     ]
+
+
+def _stand_clear(found: Sequence[Found]) -> np.ndarray:
+    """Whether each digit keeps well away from those beside it."""
+    gaps = [
+        np.inf if b.position == 1 else (b.box[0] - a.box[2]) / (a.box[3] - a.box[1])
+        for a, b in itertools.pairwise(found)
+    ]
+    return np.minimum([np.inf, *gaps], [*gaps, np.inf]) > CLEAR
 
 
 def read_table(

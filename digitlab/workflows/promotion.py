@@ -10,6 +10,7 @@ from digitlab.errors import first_line
 from digitlab.model.predictor import Predictor
 from digitlab.model.scoring import METRICS
 from digitlab.prediction.examples import Examples, examples_for
+from digitlab.tracking.entries import REFIT_OF
 from digitlab.tracking.models import load_model, network_of
 from digitlab.tracking.registry import Version, run_behind
 from digitlab.tracking.runs import StoredDetails
@@ -22,6 +23,8 @@ def challenge(
 ) -> tuple[bool, str]:
     """The decision and its reason. `data` loads the dataset of the challenger, `run`."""
     rival, runs = f"version {champion.number}", (run, run_behind(workspace, champion))
+    if champion.tags.get(REFIT_OF) == run.id:
+        return False, f"{rival} is its own refit"
     try:
         networks = network_of(workspace, run), load_model(workspace, champion.location)
         dataset = data()

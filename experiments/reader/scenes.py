@@ -36,8 +36,10 @@ class Scene:
         self.desk = np.zeros((TALL, WIDE), np.float32)
 
     def example(self) -> tuple[np.ndarray, ...]:
-        if self.dice.chance(0.96):
+        if self.dice.chance(0.94):
             self._write()
+        elif self.dice.chance(0.7):  # bare paper, from afar
+            self.window = 0, 0, int(self.dice.scale(16, TALL)), int(self.dice.scale(16, TALL))
         self._clutter()
         top, left, bottom, right = self.window
         picture, inside = np.zeros((TALL, WIDE), np.float32), np.s_[top:bottom, left:right]
@@ -47,7 +49,7 @@ class Scene:
 
     def _write(self) -> None:
         dice, height, hand = self.dice, self.height, Hand(self.dice)
-        kind = dice.pick(["hand"] * 33 + ["print"] * 6 + ["display"])
+        kind = dice.pick(["hand"] * 32 + ["print"] * 7 + ["display"])
         has_cells = kind == "hand" and dice.chance(0.14)
         tops = [dice.between(*sorted([-0.1 * height, TALL - 0.9 * height]))]
         if dice.chance(0.45):
@@ -121,7 +123,7 @@ class Scene:
                 low = min([bottom, *(m.points[:, 0].max() + 0.4 * height for m in self.marks[:1])])
                 y, end = -5, TALL + 5
                 if dice.chance(0.4):
-                    y, end = low - dice.between(1.9, 4) * height, low
+                    y, end = low - dice.between(1.9, 4) * max(height, HEIGHT), low
                 radius = dice.scale(0.3, 1.7)
                 foot = x - (end - y) * (self.turn + dice.normal(0, 0.02))
                 _stamp(layer, line((y, x), (end, foot), radius, 250), 1)
@@ -165,14 +167,17 @@ class Scene:
 
     def _photographed(self) -> np.ndarray:
         dice, contrast = self.dice, self.dice.scale(0.1, 1) ** 0.7
+        if dice.chance(0.06):  # as a hairline is, once the picture is shrunk
+            contrast = dice.scale(0.05, 0.2)
         shades = 1 - contrast * self.ink.clip(0, 1)
         if dice.chance(0.08):  # light ink on a dark ground
             shades = (ground := dice.between(0, 0.6)) + (1 - ground) * (1 - shades)
         shades *= 1 - dice.between(0, 0.4) * dice.chance(0.5) * self._smooth(dice.scale(2, 6))
-        if dice.chance(0.15):  # a shadow, with one edge or two
+        if dice.chance(0.15 if self.marks else 0.5):  # a shadow, with one edge or two
             angle = dice.between(0, 2 * np.pi)
-            along = np.cos(angle) * (X - dice.between(0, WIDE)) + np.sin(angle) * (Y - TALL / 2)
-            along = np.minimum(along, dice.scale(25, 400) - along) / dice.scale(0.7, 12)
+            y, x = dice.between(self.window[:2], self.window[2:])
+            along = np.cos(angle) * (X - x) + np.sin(angle) * (Y - y)
+            along = np.minimum(along, dice.scale(25, 400) - along) / dice.scale(0.5, 12)
             shades *= 1 - dice.between(0.2, 0.65) * along.clip(0, 1)
         if self.desk.any():
             grain = self._smooth(dice.scale(8, 100), dice.scale(0.1, 3)) - 0.5

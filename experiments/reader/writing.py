@@ -52,9 +52,11 @@ def printed_row(dice: Dice, length: float) -> list[Mark]:
     tracking, weight, narrow = dice.normal(0.01, 0.03), dice.scale(0.8, 1.4), dice.scale(0.75, 1.15)
     words = dice.pick([0, 0.2, 0.9])
     while x < length:
-        text = [dice.pick(string.digits) for _ in range(dice.pick([1, 1, 2, 2, 3, 4, 6]))]
+        text = [dice.pick(string.digits + "11") for _ in range(dice.pick([1, 1, 2, 2, 3, 4, 6]))]
         if dice.chance(words):
             text = [dice.pick(WORD_LETTERS) for _ in range(dice.random.integers(1, 8))]
+        elif dice.chance(0.12):
+            text += dice.pick(["l", "l", "l", "ml", "kg", "m", "s", "%", ")"])
         elif dice.chance(0.55):
             text.insert(dice.random.integers(len(text) + 1), dice.pick("..,,::--//=%()$lOSIkmg"))
         for character in text:
@@ -83,7 +85,9 @@ class Hand:
     """One writer."""
 
     def __init__(self, dice: Dice) -> None:
-        self.dice, self.radius = dice, dice.scale(0.018, 0.07 if dice.chance(0.88) else 0.125)
+        self.dice, self.radius = dice, dice.scale(0.018, 0.07)
+        if dice.chance(0.08):  # a marker
+            self.radius = dice.between(0.07, 0.135)
         self.slant = dice.normal(0.1, 0.16) if dice.chance(0.75) else dice.between(0.2, 0.7)
         self.width, self.from_mnist = np.exp(dice.normal(0, 0.22)), dice.pick([0.15, 0.4, 0.5, 1])
         self.keeps_width = self.from_mnist == 1 and dice.chance(0.5)  # of MNIST's own strokes
@@ -96,6 +100,9 @@ class Hand:
 
     def digit(self, digit: int) -> np.ndarray:
         dice, source = self.dice, alphabet().patterned
+        if digit == 1 and dice.chance(0.25):  # a bare stroke, however the rest leans
+            lean = dice.normal(0.03, 0.1)
+            return line((0, max(lean, 0)), (1, max(-lean, 0)), self.radius, 80)
         if dice.chance(self.from_mnist * (0.6 if digit == 1 and not self.keeps_width else 1)):
             source = alphabet().mnist
         elif dice.chance(0.04):
@@ -157,7 +164,7 @@ class Hand:
             size *= 1 if is_alone else dice.between(0.5, 1.1)
         else:
             is_zero = not is_alone and dice.chance(0.4 if last == "0" else 0.07)
-            name = "0" if is_zero else dice.pick(string.digits + "1")
+            name = "0" if is_zero else dice.pick(string.digits + "11")
             points = self.digit(int(name))
             size *= self.zeros if name == "0" and last else 1
             size *= dice.between(1, 1.4) if name in "4679" and dice.chance(0.2) else 1
@@ -190,7 +197,7 @@ class Hand:
 def in_cells(dice: Dice, marks: list[Mark]) -> list[Mark]:
     """Spread over the cells of a comb, of separate boxes or of a table, whose walls are added."""
     marks = [x for x in marks if x.name and x.name not in SIGNS]
-    each, margin = dice.pick([1, 1, 1, 2, 3]), dice.scale(0.1, 0.9)
+    each, margin = dice.pick([1, 1, 1, 2, 3]), dice.scale(0.1, 1.5)
     groups = [marks[i : i + each] for i in range(0, len(marks), each)]
     spans = [np.concatenate([x.points[:, 1] for x in group]) for group in groups]
     pitch = max((np.ptp(x) for x in spans), default=1) + margin
@@ -205,6 +212,6 @@ def in_cells(dice: Dice, marks: list[Mark]) -> list[Mark]:
             mark.points[:, 1] += shift
         group[0].after_wall = True
         corners = [(top, left), (bottom, left), (bottom, left + pitch), (top, left + pitch)]
-        sides = zip(corners, corners[1:] + corners[:1] * (top < 0), strict=False)
+        sides = zip(corners, corners[1:] + (corners[:1] if top < 0 else []), strict=False)
         walls += [Mark("", line(*side, radius, 130)) for side in sides]
     return marks + walls

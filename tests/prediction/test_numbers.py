@@ -142,16 +142,14 @@ def test_the_command_prints_boxes_and_doubts(network, empty_folder):
 
 
 def test_labelled_pictures_for_training(network, tmp_path, mnist):
-    for name, digits in {"7_a": "7", "4_a": "4", "2_a": "25", "5_a": ""}.items():
+    for name, digits in {"7_a": "7", "4_a": "4", "0_a": "0", "2_a": "25", "5_a": ""}.items():
         write(digits, (700, 400)).save(tmp_path / f"{name}.png")
-    number(mnist.test.pixels[[1, 3]]).save(cut := tmp_path / "8_cut.png")
-    assert len(predict(cut, network)) == 2
     with pytest.warns(UserWarning, match="2_a.png is not read as one digit"):
         examples = examples_for(network, tmp_path)
-    assert examples.labels.tolist() == ["4", "7", "8"]
-    assert network.predict(examples.pixels[:2]).tolist() == [4, 7]
+    assert examples.labels.tolist() == ["0", "4", "7"]
+    assert network.predict(examples.pixels).tolist() == [0, 4, 7]
     network.save(model := tmp_path / "model.npz")
-    printed = command("predict", tmp_path / "4_a.png", cut, "--model", model).out
+    printed = command("predict", tmp_path / "4_a.png", tmp_path / "2_a.png", "--model", model).out
     assert "(1 of 2)\nWrong, as not read as one digit" in printed
 
 

@@ -154,7 +154,7 @@ def test_dropped_pictures_are_shown_and_stay(pad):
 
 
 def test_every_unsure_digit_is_marked(pad):
-    typed(["(555 20"]).save(file := io.BytesIO(), "PNG")
+    typed(["555kg 20"]).save(file := io.BytesIO(), "PNG")
     pad.evaluate(DROP, [list(file.getvalue())])
     expect(pad.locator("#note")).to_contain_text("Unsure of 1 of the 5")
     expect(pad.locator("#answer .unsure")).to_have_text("5")

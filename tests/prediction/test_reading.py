@@ -145,6 +145,7 @@ def test_pictures_go_to_the_reader_unless_the_champion_learnt_other_data(champio
 
 @pytest.mark.keras
 def test_the_reader_can_be_trained_again(workspace):
+    pytest.importorskip("tensorflow")
     assert python(ROOT / "experiments" / "train_reader.py", "--steps", 12).code == 0
     trained = load_network("reader.npz").weights
     assert {k: x.shape for k, x in trained.items()} == {
