@@ -63,7 +63,8 @@ class Predicting:
             # An archive's files exist only while they are listed.
             if not path.is_dir():
                 return self._files(files_in(path))
-            files = list(files_in(path))
+            # Workers keep the current folder that they were started in.
+            files = [(file.absolute(), name) for file, name in files_in(path)]
             work = sum(x.stat().st_size + PICTURE_BYTES for x, _ in files if x.exists())
         except (DigitlabError, OSError) as error:
             return [Reading(str(path), problem=str(error))]

@@ -132,9 +132,9 @@ def test_a_bold_digit_with_no_margin(model):
 def test_the_command_prints_boxes_and_doubts(network, empty_folder):
     network.save("model.npz")
     strokes((100, 50, 100, 250), (200, 50, 330, 250), (330, 50, 200, 250)).save("p.png")
-    one, *others = command("predict", "p.png", "--model", "model.npz", "--json").json
-    assert one["box"] == pytest.approx([96, 50, 104, 250], abs=6) and not one["unsure"]
-    assert others and all(x["unsure"] for x in others)
+    [one] = command("predict", "p.png", "--model", "model.npz", "--json").json
+    assert one["box"] == pytest.approx([96, 50, 104, 250], abs=6)
+    assert one["unsure"]  # nothing explains the cross beside it
     outcome = command("predict", "p.png", "--model", "model.npz", "--preview")
     assert "% unsure" in outcome.out
     assert "model.npz" in outcome.err and "handwriting.toml" not in outcome.err
