@@ -21,7 +21,8 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
-    if not HAS_KERAS and ("keras" in item.name or item.get_closest_marker("keras")):
+    is_named = any(x in item.name for x in ("keras", "batch norm", "[backends]"))
+    if not HAS_KERAS and (is_named or item.get_closest_marker("keras")):
         pytest.skip("TensorFlow is not installed")
 
 

@@ -83,6 +83,8 @@ def test_examples_run(manual, users_files):
     matplotlib.use("agg")
     notebook = {"__name__": "notebook"}
     for language, example in examples(manual):
+        if "keras" in example.lower():
+            pytest.importorskip("tensorflow")
         if language == "sh":
             outcome = run_command(example)
             assert outcome.code == 0, (example, outcome.err)

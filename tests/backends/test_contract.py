@@ -78,6 +78,7 @@ def test_two_classes_work(backend, digits):
         {"activation": "relu", "momentum": 0, "learning_rate": 0.05, "deskew": True, "affine": 1},
     ],
 )
+@pytest.mark.keras
 def test_all_backends_reach_the_same_weights(settings, digits):
     config = Config(**{"hidden": 20, "epochs": 2, **settings})
     expected = train_evaluate(config.replace(compiled=False), digits)

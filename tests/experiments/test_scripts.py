@@ -9,6 +9,7 @@ FOLDER = ROOT / "experiments"
 
 
 @pytest.mark.xdist_group("backends")
+@pytest.mark.keras
 def test_reproduce_reports_and_logs_every_recipe(workspace):
     outcome = script(FOLDER / "reproduce.py", "--quick")
     assert "runs on digits" in outcome.err
@@ -33,6 +34,7 @@ def test_the_benchmark_races_equals(workspace):
 
 
 @pytest.mark.xdist_group("backends")
+@pytest.mark.keras
 def test_the_benchmark_draws_shapes(workspace):
     table = script(FOLDER / "benchmark.py", "shapes", "--data", "digits", "--count", 1).out
     assert re.search(r"worst of 1 +[\d.]+x", table)

@@ -26,7 +26,9 @@ def test_it_has_every_setting_and_works_in_a_search_after_pca():
 
 
 @pytest.mark.xdist_group("backends")
-@pytest.mark.parametrize("settings", [{"backend": "sklearn"}, {"backend": "keras"}, {"conv": 8}])
+@pytest.mark.parametrize(
+    "settings", [{"backend": "sklearn"}, {"backend": "keras"}, {"conv": 8}], ids=str
+)
 def test_any_backend_or_architecture_cross_validates(settings):
     assert cross_val_score(DigitClassifier(**settings), X, Y, cv=2).mean() > 0.88
 

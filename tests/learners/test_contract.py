@@ -101,6 +101,7 @@ def test_a_compiled_keras_model_keeps_its_optimiser_and_can_be_pruned(digits):
     assert result.validation_accuracy < 0.3
 
 
+@pytest.mark.keras
 def test_a_model_with_code_in_it_is_never_packed_or_loaded(digits):
     from skops import io
 

@@ -12,9 +12,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from digitlab import Config, DigitlabError, KerasModel, Study, Tuned, load_network, register, rerun
-from tests.helpers import command, python
+from tests.helpers import HAS_KERAS, command, python
 from tests.learners.models import KINDS, MIXED, Centroids, batch_norm
 
+MIXED = {name: x for name, x in MIXED.items() if HAS_KERAS or not isinstance(x, KerasModel)}
 STUDY = Study("mixed", models=MIXED, baseline="dense", trials=2, seeds=2, tolerance=0)
 PLAIN_MLFLOW = """
 import sys
@@ -51,6 +52,7 @@ def test_all_kinds_are_ranked_beside_the_baseline(report):
     assert "gaps" in report.figures
 
 
+@pytest.mark.keras
 def test_a_winner_of_any_kind_is_served_by_plain_mlflow(report, digits, empty_folder):
     uris = [register(run_of(report, x), force=True).version.uri for x in ("svm", "batch norm")]
     np.save("x.npy", pixels := digits.test.pixels)

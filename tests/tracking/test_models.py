@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 
 from digitlab.tracking.loading import load_network, run_of
 from digitlab.tracking.workspace import Workspace
-from tests.helpers import ROOT, answers, background, command, free_port, python, until
+from tests.helpers import ROOT, answers, background, command, free_port, need, python, until
 
 PLAIN_MLFLOW = """
 import sys
@@ -41,6 +42,8 @@ def test_serving_works_as_the_docs_show(champion, mnist):
     prepare, curl = re.search(r"^(python -c .*)\n(curl .*)", manual, re.M).groups()
     search_path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     shell = {"env": os.environ | {"PATH": search_path}}
+    serve[0] = need(shutil.which("mlflow", path=search_path), "the mlflow command")
+    need(shutil.which("curl"), "curl")
 
     def post(body):
         Path("digit.json").write_text(json.dumps(body))

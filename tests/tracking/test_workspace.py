@@ -65,7 +65,9 @@ def test_plain_mlflow_in_a_copy_spares_the_original(studied, tmp_path):
     assert not [*copy.rglob("evaluation.npz"), *copy.rglob("note.txt")]
 
 
-@pytest.mark.parametrize("place", ["my lab 手写数字", "100%20 sure #1?"])
+@pytest.mark.parametrize(
+    "place", ["my lab 手写数字", "100%20 sure #1" + ("" if os.name == "nt" else "?")]
+)
 def test_a_copy_works_and_leaves_the_original_alone(place, studied, digits, tmp_path, monkeypatch):
     command("data", "digits", "--export", "own.npz")
     run_id = command(*TRAIN, "--data", "own.npz").json["run_id"]

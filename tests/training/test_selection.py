@@ -35,6 +35,7 @@ def test_the_metric_chooses_the_epoch(skewed):
 
 
 @pytest.mark.xdist_group("backends")
+@pytest.mark.keras
 def test_balanced_classes_are_learnt_alike_by_every_backend(skewed):
     config = Config(hidden=20, epochs=1, learning_rate=0.01, class_weight="balanced")
     plain = train_evaluate(config.replace(class_weight=None), skewed)

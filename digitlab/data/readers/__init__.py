@@ -92,7 +92,7 @@ def _read_folder(folder: Path, options: Options) -> Parts:
             formats.refuse_unread(max(found, key=lambda x: x.stat().st_size))
         others = f", only {', '.join(x.name for x in found[:6])}" if found else ""
         raise DigitlabError(f"{folder} has no data files or pictures{others}")
-    unused = [str(x.relative_to(folder)) for x in sorted(set(found) - set(used))]
+    unused = [x.relative_to(folder).as_posix() for x in sorted(set(found) - set(used))]
     options.leave_out(unused, f"from {folder.name}")
     return parts
 
