@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -69,5 +70,5 @@ def test_an_archive_and_each_page_of_a_tiff_are_read(rows, network, empty_folder
     network.save("model.npz")
     outcome = command("predict", "scans.tar.gz", "--model", "model.npz", "--json", "--preview")
     found = [(x["file"], x["row"], x["label"]) for x in outcome.json]
-    assert found == [("scans.tar.gz/pages.tif", *x) for x in enumerate([0, 4, 1], 1)]
+    assert found == [(str(Path("scans.tar.gz", "pages.tif")), *x) for x in enumerate([0, 4, 1], 1)]
     assert outcome.code == 0
