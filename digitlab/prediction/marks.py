@@ -23,6 +23,7 @@ MOST_MARKS = 5_000
 FAINT = 0.12  # the least presence that is noted at all
 MARGIN = 4  # blank pixels before a picture at each scale
 GLYPH, FAINTEST_STROKE = 36, 0.27  # a glyph's side in pixels, and a share of its plainest stroke
+SHARPEST = 3  # scales that a glyph is taken from
 IS_SMALL_SIGN = np.array([x in SMALL_SIGNS for x in CLASSES])
 # The made scenes have more letters and slashes than pictures of numbers have.
 LOG_PRIORS = np.log([{"?": 0.2, "/": 0.4}.get(x, 1) for x in CLASSES])
@@ -46,7 +47,7 @@ class Mark:
     probabilities: np.ndarray = field(repr=False)  # of the detector's classes
     space: float  # the probability of a printed space before it
     wall: float  # and of a table's wall
-    strokes: list[Strokes] = field(repr=False)  # at each scale that found it
+    strokes: list[Strokes] = field(repr=False)  # at each scale that found it, the finest first
 
     @property
     def name(self) -> str:
@@ -73,13 +74,13 @@ class Mark:
         corners = np.array([self.x, self.y, self.x, self.y]) + np.r_[-half, half]
         crops = [
             logits.transform(
-                size,
+                tuple(size),
                 Image.Transform.EXTENT,
                 tuple(corners * scale + MARGIN),
                 Image.Resampling.BILINEAR,
                 fillcolor=-20,
             )
-            for logits, scale in self.strokes
+            for logits, scale in self.strokes[:SHARPEST]
         ]
         framed = np.pad(sigmoid(np.array(crops)).mean(axis=0), 1)
         middle = framed[1:-1, 1:-1]
@@ -149,18 +150,30 @@ def _candidates(
         )
     )
     margins = [(MARGIN, MARGIN + -(x + 2 * MARGIN) % ALIGN) for x in shades.shape]
-    maps, strokes = detector.run(reader.weights, np.pad(detector.normalised(shades), margins)[None])
+    contrasts = np.pad(detector.normalised(shades), margins)
+    down, across = (_marked_span(np.abs(contrasts).max(axis)) for axis in (1, 0))
+    corner = np.array([down.start, across.start]) - MARGIN
+    strokes = np.full_like(contrasts, -20)
+    maps, strokes[None, down, across] = detector.run(reader.weights, contrasts[None, down, across])
     logits = maps.centre[0, ..., 0]
     framed = np.pad(logits, ((1, 1), (1, 1), (0, 0)), constant_values=-np.inf)
-    across = np.maximum(np.maximum(framed[:, :-2], framed[:, 2:]), framed[:, 1:-1])
-    highest = np.maximum(np.maximum(across[:-2], across[2:]), across[1:-1])
+    in_row = np.maximum(np.maximum(framed[:, :-2], framed[:, 2:]), framed[:, 1:-1])
+    highest = np.maximum(np.maximum(in_row[:-2], in_row[2:]), in_row[1:-1])
     peaks = np.nonzero((logits == highest) & (logits > math.log(FAINT / (1 - FAINT))))
     own = detector.Maps(*(x[0][peaks] for x in maps))
-    centres = (np.c_[peaks[0], peaks[1]] + own.offset + 0.5) * STRIDE - MARGIN
+    centres = (np.c_[peaks[0], peaks[1]] + own.offset + 0.5) * STRIDE + corner
     centres *= full_size[1] / height, full_size[0] / width
     classes = np.where((peaks[2][:, None] == 1) == IS_SMALL_SIGN, own.classes, -30)
     facts = centres, HEIGHT * np.exp(own.sizes) / scale, sigmoid(own.centre), sigmoid(own.before)
-    return np.hstack([*facts, classes]), Strokes(Image.fromarray(strokes[0]), scale)
+    return np.hstack([*facts, classes]), Strokes(Image.fromarray(strokes), scale)
+
+
+def _marked_span(contrasts: np.ndarray) -> slice:
+    """Without the perfectly blank ends that drawings and screenshots have."""
+    marked = np.flatnonzero(contrasts > 0.01) // ALIGN
+    if not len(marked):
+        return slice(0, ALIGN)
+    return slice(max(marked[0] - 1, 0) * ALIGN, (marked[-1] + 2) * ALIGN)
 
 
 def _voted(rows: tuple, scales: np.ndarray, strokes: tuple) -> Iterator[Mark]:

@@ -1,6 +1,7 @@
 """A workspace's mlflow.db, made or upgraded so that no kill can leave it half done."""
 
 import logging
+import re
 import shutil
 import sqlite3
 import stat
@@ -19,7 +20,11 @@ ARTIFACTS = "mlruns/artifacts"
 
 
 def url_of(file: Path) -> str:
-    return sqlalchemy.URL.create("sqlite", database=str(file)).render_as_string()
+    url = sqlalchemy.URL.create("sqlite", database=str(file))
+    if re.search(r"[^\w /\\:.-]", str(file), re.ASCII):
+        # With the plain scheme, MLflow 3.15 makes a folder under the percent-encoded name.
+        url = url.set(drivername="sqlite+pysqlite")
+    return url.render_as_string()
 
 
 def is_current(file: Path) -> bool:

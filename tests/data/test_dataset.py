@@ -1,21 +1,22 @@
 import gzip
 import hashlib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+import digitlab
 from digitlab import load_data
 from digitlab.data.dataset import stratified_rows
 from digitlab.legacy import readings
 from tests.data.helpers import first_readings, save_pictures
-from tests.helpers import ROOT
 
 
 def test_the_bundled_mnist_is_the_original():
-    files = sorted((ROOT / "digitlab/data/mnist").glob("*.gz"))
+    files = sorted(Path(digitlab.__file__).parent.joinpath("data", "mnist").glob("*.gz"))
     sums = [hashlib.md5(gzip.decompress(x.read_bytes())).hexdigest()[:8] for x in files]
     assert sums == ["2646ac64", "27ae3e4e", "6bbc9ace", "a25bea73"]
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
+from warnings import catch_warnings
 
 import numpy as np
 
@@ -138,7 +139,8 @@ def _parse_block(
     for kind in (np.uint8, np.float64) if width >= NARROW else ():  # bytes parse twice as fast
         kept: dict[int, list[str]] = {index: [] for index in words}
         keepers: Any = {index: partial(_keep, column) for index, column in kept.items()}
-        with suppress(ValueError):
+        # Before NumPy 2.3, a fraction read as a byte is cut short with only this warning.
+        with suppress(ValueError), catch_warnings(action="error", category=DeprecationWarning):
             texts = (text for _, text in block)
             values = np.loadtxt(texts, kind, None, separator, keepers, ndmin=2, quotechar='"')
             if values.shape == (len(block), width):
