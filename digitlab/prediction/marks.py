@@ -23,7 +23,7 @@ MOST_MARKS = 5_000
 FAINT = 0.12  # the least presence that is noted at all
 MARGIN = 4  # blank pixels before a picture at each scale
 GLYPH, FAINTEST_STROKE = 36, 0.27  # a glyph's side in pixels, and a share of its plainest stroke
-SHARPEST = 3  # scales that a glyph is taken from
+SHARPEST = 4  # scales that a glyph is taken from
 IS_SMALL_SIGN = np.array([x in SMALL_SIGNS for x in CLASSES])
 # The made scenes have more letters and slashes than pictures of numbers have.
 LOG_PRIORS = np.log([{"?": 0.2, "/": 0.4}.get(x, 1) for x in CLASSES])

@@ -182,7 +182,7 @@ def all_pages(search: Callable[..., Any], *arguments: Any, **options: Any) -> li
 
 
 def _sqlite_file(uri: str) -> Path | None:
-    path = sqlalchemy.make_url(uri).database if uri.startswith("sqlite://") else None
+    path = sqlalchemy.make_url(uri).database if uri.startswith("sqlite") else None
     return Path(path).resolve() if path else None
 
 
