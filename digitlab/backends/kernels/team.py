@@ -18,7 +18,8 @@ from digitlab.backends import cores
 from digitlab.backends.kernels.compiler import inlined, subroutine
 
 # Seconds of work that repay waking a thread, and handing over between the phases of a batch.
-SHORTEST_SHARE, SHORTEST_STEP = 90e-6, 60e-6
+SHORTEST_SHARE, SHORTEST_STEP = 90e-6, 100e-6
+TRIAL_EVERY = 32  # calls, after which the way that was slower is timed again
 LINE = 8  # words in a cache line
 # Tasks are numbered through all phases. The board counts those that are claimed, and done.
 CLAIMED, DONE = 0, LINE
@@ -44,20 +45,30 @@ class Shared:
 
     def __init__(self, kernel: Callable[..., Any], team: Team, batch: int) -> None:
         self.kernel, self.team, self.batch = kernel, team, batch
-        self.pace = 0.0  # the fewest seconds that an image has taken, over all threads
+        self.paces = {1: 0.0}  # the seconds that an image has lately taken, by the team's size
+        self.calls = 0
 
     def __call__(self, images: int, *arguments: Any) -> None:
-        size = 1
-        if self.pace * self.batch > SHORTEST_STEP and self.pace * images > 2 * SHORTEST_SHARE:
-            repaid = int(self.pace * images / SHORTEST_SHARE)
-            size = min(repaid, self.team.limit, cores.load.free_cores())
+        size = self._size(images)
         started, board = time.perf_counter(), np.zeros((size + 2) * LINE, np.int64)
         for number in range(1, size):
             self.team.helpers.submit(self.kernel, board, number, size, *arguments)
         self.kernel(board, 0, size, *arguments)
         if images:
-            pace = (time.perf_counter() - started) * size / images
-            self.pace = min(self.pace or pace, pace)
+            pace = (time.perf_counter() - started) / images
+            known = self.paces.get(size) or pace
+            self.paces[size] = 0.7 * known + 0.3 * min(pace, 2 * known)
+
+    def _size(self, images: int) -> int:
+        alone = self.paces[1]
+        if alone * self.batch <= SHORTEST_STEP or alone * images <= 2 * SHORTEST_SHARE:
+            return 1
+        size = min(int(alone * images / SHORTEST_SHARE), self.team.limit, cores.load.free_cores())
+        # Whether sharing pays depends on how far apart the cores are, so both ways are timed.
+        self.calls += 1
+        is_quicker = self.paces.get(size, 0) < alone
+        is_trial = self.calls % TRIAL_EVERY == 0
+        return size if is_quicker != is_trial else 1
 
 
 @subroutine
